@@ -1,0 +1,1 @@
+"""Judges sensor readings, lets sensors sleep, and publishes over MQTT."""

@@ -1,0 +1,1 @@
+"""One small file per command, imported only when it is called."""

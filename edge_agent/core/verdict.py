@@ -1,0 +1,69 @@
+"""What the engine says at the end of a step."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+from math import isnan
+
+from edge_agent.core.arrays import Floats, Ints
+
+
+class Flag(IntEnum):
+    """The IOC scale, as Argo and OceanSITES use it."""
+
+    GOOD = 1
+    PROBABLY_GOOD = 2
+    PROBABLY_BAD = 3
+    BAD = 4
+    ESTIMATED = 8
+    MISSING = 9
+
+
+FIELDS = ("time", "channel", "value", "source", "estimate", "error_bar", "flag", "p_bad", "reason")
+_SOURCE_BY_FLAG: dict[int, str] = {Flag.ESTIMATED: "imputed", Flag.MISSING: "missing"}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def iso_time(time_s: float) -> str:
+    """UTC to the millisecond, with a fraction only where there is one."""
+    moment = _EPOCH + timedelta(milliseconds=round(time_s * 1000))
+    return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One step's verdicts, an element per channel. NaN stands for no number."""
+
+    time_s: float
+    names: tuple[str, ...]
+    value: Floats
+    estimate: Floats
+    error_bar: Floats
+    flag: Ints
+    p_bad: Floats
+    reasons: dict[int, str]  # by channel index, for flags 3, 4 and 9
+
+    def rows(self) -> list[dict[str, str | float | None]]:
+        """The verdicts as they are published and written, with the keys in FIELDS."""
+        time = iso_time(self.time_s)
+        columns = (self.value, self.estimate, self.error_bar, self.flag, self.p_bad.round(6))
+        return [
+            {
+                "time": time,
+                "channel": name,
+                "value": None if isnan(value) else value,
+                "source": _SOURCE_BY_FLAG.get(flag, "measured"),
+                "estimate": value if estimate == value else _shortened(estimate, "%.7g"),
+                "error_bar": _shortened(error_bar, "%.4g"),
+                "flag": flag,
+                "p_bad": p_bad,
+                "reason": self.reasons.get(index),
+            }
+            for index, (name, value, estimate, error_bar, flag, p_bad) in enumerate(
+                zip(self.names, *(column.tolist() for column in columns), strict=True)
+            )
+        ]
+
+
+def _shortened(number: float, form: str) -> float | None:
+    return None if isnan(number) else float(form % number)

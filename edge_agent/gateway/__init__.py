@@ -1,0 +1,1 @@
+"""The run loop and what it touches: configuration, clock, store and broker."""

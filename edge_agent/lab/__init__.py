@@ -1,0 +1,1 @@
+"""The workstation side: reading files, training, compiling and replay."""

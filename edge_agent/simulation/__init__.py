@@ -1,0 +1,1 @@
+"""Seeded sites with sensor faults and their ground truth."""

@@ -1,0 +1,1 @@
+"""Data only: the declared networks and priors, and the default bundle. See README.md here."""
