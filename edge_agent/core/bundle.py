@@ -1,0 +1,102 @@
+"""A model bundle, and its bytes: a magic line, a version, a SHA-256, then a zip of plain arrays.
+
+Nothing in it is pickled or executed. The checksum guards against damage, not against forgery.
+"""
+
+import hashlib
+import io
+import json
+import struct
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.cnn import Cnn, Layer
+from edge_agent.core.dbn import Network, Node
+from edge_agent.core.errors import InputError
+from edge_agent.core.memory import Snapshot
+from edge_agent.core.quantity import Quantity
+
+FORMAT_VERSION = 1
+MAX_BYTES = 64 << 20  # packed or unpacked; 512 channels need 6 MB
+
+_MAGIC = b"edge-agent model"
+_HEADER = struct.Struct(f"<{len(_MAGIC)}sI32s")
+_NETWORK_ARRAYS = ("initial", "table", "strides", "offsets", "knots_ms")
+_LAYER_ARRAYS = ("weights", "bias", "weight_scales")
+_LAYER_NUMBERS = ("input_scale", "output_scale", "stride")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    network: Network
+    declaration: Mapping[str, Any]  # what the network was compiled from, for further training
+    cnn: Cnn
+    quantities: Mapping[str, Quantity]  # by unit
+    profile: Snapshot  # a site's channels and habits; the default bundle has none
+
+
+def to_bytes(bundle: Bundle) -> bytes:
+    network, layers = bundle.network, bundle.cnn.layers
+    manifest = {
+        "hidden": [asdict(node) for node in network.hidden],
+        "observed": [asdict(node) for node in network.observed],
+        "declaration": bundle.declaration,
+        "layers": [{name: getattr(layer, name) for name in _LAYER_NUMBERS} for layer in layers],
+        "quantities": {unit: asdict(quantity) for unit, quantity in bundle.quantities.items()},
+        "channels": bundle.profile.headings,
+        "profile": list(bundle.profile.arrays),
+    }
+    arrays = {f"quality/{name}": getattr(network, name) for name in _NETWORK_ARRAYS}
+    arrays |= {f"cnn/{i}/{name}": getattr(layer, name) for i, layer in enumerate(layers) for name in _LAYER_ARRAYS}
+    arrays |= {f"profile/{name}": array for name, array in bundle.profile.arrays.items()}
+    members = {"manifest.json": json.dumps(manifest).encode(), "imputer.tflite": bundle.cnn.tflite}
+    for name, array in arrays.items():
+        np.save(member := io.BytesIO(), array, allow_pickle=False)
+        members[f"{name}.npy"] = member.getvalue()
+
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated: equal bundles, equal bytes
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(packed.getvalue()).digest()) + packed.getvalue()
+
+
+def from_bytes(data: bytes) -> Bundle:
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise InputError("not a model bundle; make one with `edge-agent train`")
+    _, version, digest = _HEADER.unpack_from(data)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"model format {version} is unknown to this edge-agent, which reads {FORMAT_VERSION}; upgrade it"
+        )
+    if hashlib.sha256(packed := data[_HEADER.size :]).digest() != digest:
+        raise InputError("the model is damaged or cut short (wrong checksum); copy it again")
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"the model unpacks to more than {MAX_BYTES >> 20} MB")
+            return _unpack(archive)
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"the model is malformed ({error}); train it again") from error
+
+
+def _unpack(archive: zipfile.ZipFile) -> Bundle:
+    def arrays(folder: str, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: np.load(archive.open(f"{folder}/{name}.npy"), allow_pickle=False) for name in names}
+
+    def nodes(kind: str) -> tuple[Node, ...]:
+        return tuple(Node(node["name"], tuple(node["states"]), tuple(node["edges"])) for node in manifest[kind])
+
+    manifest = json.loads(archive.read("manifest.json"))
+    layers = (Layer(**arrays(f"cnn/{i}", _LAYER_ARRAYS), **numbers) for i, numbers in enumerate(manifest["layers"]))
+    return Bundle(
+        Network(nodes("hidden"), nodes("observed"), **arrays("quality", _NETWORK_ARRAYS)),
+        manifest["declaration"],
+        Cnn(tuple(layers), archive.read("imputer.tflite")),
+        {unit: Quantity(**fields) for unit, fields in manifest["quantities"].items()},
+        Snapshot(tuple(manifest["channels"]), arrays("profile", manifest["profile"])),
+    )

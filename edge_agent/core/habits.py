@@ -1,0 +1,145 @@
+"""How a site usually behaves: how its channels move together, and where their levels lie.
+
+Learnt slowly, a block of steps at a time, from trusted readings only. A model bundle's profile is
+this state, learnt from a whole history.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_agent.core.arrays import Floats, Ints, Mask
+from edge_agent.core.channel import Channel
+from edge_agent.core.memory import PER_READING_S, Part, Snapshot, save
+from edge_agent.core.quantity import Quantities
+
+MEMORY_S = 14 * 86400.0
+MIN_MEMORY_STEPS = 200
+SETTLED_STEPS = 96  # before this, levels are too few to judge by
+PARTNERS = 2
+
+_WINDOW_STEPS = 64
+_BLOCK_STEPS = 32
+_EARLY_BLOCKS = (8, 16)  # a new site should not wait for a whole block
+_LAG_STEPS = 4  # over one step, noise hides how channels move together
+_SHRINK = 0.02
+_MIN_PARTNER_CORRELATION = 0.7
+
+
+class Habits(Part):
+    PER_CHANNEL = ("level_mean", "learnt_steps", "month_mean", "month_sd", "recent")
+    PER_PAIR = ("change_cov", "level_cov")
+    SHARED = ("recent_elapsed_s", "recent_counts")
+
+    def __init__(self, quantities: Quantities, memory_s: float = MEMORY_S) -> None:
+        count = len(quantities.low)
+        self._quantities, self._memory_s = quantities, memory_s
+        self.change_cov: Floats = np.eye(count)  # per second
+        self.level_cov: Floats = np.eye(count)
+        self.level_mean: Floats = np.zeros(count)
+        self.learnt_steps: Floats = np.zeros(count)
+        self.month_mean: Floats = np.full((count, 12), np.nan)  # set by training, from a year or more
+        self.month_sd: Floats = np.full((count, 12), np.nan)
+        self.recent: Floats = np.full((count, _WINDOW_STEPS), np.nan)  # a ring
+        self.recent_elapsed_s: Floats = np.ones(_WINDOW_STEPS)
+        self.recent_counts = np.zeros(2, np.int64)  # steps recorded, and steps learnt from
+        self.restored()
+
+    def introduce(self, first: Mask, values: Floats, elapsed_s: float) -> None:
+        """Give channels of which nothing is known a guess that the first block will outweigh."""
+        new = np.flatnonzero(first & (self.learnt_steps == 0))
+        variance = self._quantities.accuracy(values)[new] ** 2
+        self.change_cov[new, new], self.level_cov[new, new] = variance / elapsed_s, variance
+        self.level_mean[new], self.learnt_steps[new] = values[new], 1
+        self.restored()
+
+    def record(self, trusted_values: Floats, elapsed_s: float) -> None:
+        slot = self.recent_counts[0] % _WINDOW_STEPS
+        self.recent[:, slot], self.recent_elapsed_s[slot] = trusted_values, elapsed_s
+        self.recent_counts[0] += 1
+        steps, learnt = self.recent_counts.tolist()
+        if steps % _BLOCK_STEPS == 0 or steps in _EARLY_BLOCKS:
+            self._learn(np.arange(max(0, steps - _WINDOW_STEPS), steps) % _WINDOW_STEPS, steps - learnt)
+            self.recent_counts[1] = steps
+            self.restored()
+
+    def profile(self, channels: Sequence[Channel]) -> Snapshot:
+        """What is worth carrying to another run: all but the last few readings."""
+        snapshot = save([self], channels)
+        lasting = {key: array for key, array in snapshot.arrays.items() if not key.startswith("habits.recent")}
+        return Snapshot(snapshot.headings, lasting)
+
+    def usual(self, month: int) -> tuple[Floats, Floats]:
+        """The mean and deviation of each level: for the month where a year is known, else of late."""
+        return self._usual_mean[month - 1], self._usual_sd[month - 1]
+
+    def by_partners(self, levels: Floats) -> tuple[Floats, Floats]:
+        """Each channel's level by regression on each partner's, and its variance. NaN for no partner."""
+        away = (levels - self.level_mean)[self.partners]
+        # A slope is less sure far from where it was fitted.
+        return self.level_mean + self.slopes * away, self._unexplained * (1 + away**2 * self._leverage)
+
+    def restored(self) -> None:
+        count = len(self.level_mean)
+        accuracy, each = self._quantities.accuracy(self.level_mean), np.arange(count)
+        rates = self.change_cov.diagonal()
+        self.walk_cov: Floats = (1 - _SHRINK) * self.change_cov + np.diag(_SHRINK * rates)
+        self.walk_rates: Floats = rates.copy()
+        self.correlation: Floats = self.walk_cov / np.sqrt(np.outer(rates, rates))
+        others = self._quantities.same_unit - np.eye(count)
+        self.kinship: Floats = others * (0.1 + self.correlation**2)
+
+        settled = self.learnt_steps >= SETTLED_STEPS
+        variance = self.level_cov.diagonal() + (accuracy / 4) ** 2
+        self.level_sd: Floats = np.sqrt(variance)
+        self._usual_mean = np.where(np.isnan(self.month_mean.T), self.level_mean, self.month_mean.T)
+        recent_sd = np.where(settled, self.level_sd, np.nan)
+        self._usual_sd = np.hypot(np.where(np.isnan(self.month_sd.T), recent_sd, self.month_sd.T), accuracy)
+
+        likeness = others * np.outer(settled, settled) * self.level_cov / np.outer(self.level_sd, self.level_sd)
+        self.partners = np.argsort(-likeness, axis=1, kind="stable")[:, :PARTNERS].T
+        suitable = likeness[each, self.partners] >= _MIN_PARTNER_CORRELATION
+        shared = np.where(suitable, self.level_cov[each, self.partners], np.nan)
+        self.slopes: Floats = shared / variance[self.partners]
+        self._unexplained: Floats = variance - self.slopes * shared
+        self._leverage: Floats = 0.25 / variance[self.partners]
+
+    def _learn(self, slots: Ints, new_steps: int) -> None:
+        elapsed_s, readings = self.recent_elapsed_s[slots], self.recent[:, slots]
+        time_s, seen = np.cumsum(elapsed_s), np.isfinite(readings)
+        half = len(slots) // 2
+        present = np.flatnonzero(seen[:, :half].any(axis=1) & seen[:, half:].any(axis=1))
+        if not present.size:
+            return
+        # Sensors that sleep in turns are never read together, so join each one's readings up.
+        levels = np.array([np.interp(time_s, time_s[seen[i]], readings[i, seen[i]]) for i in present])
+        changes = (levels[:, _LAG_STEPS:] - levels[:, :-_LAG_STEPS]) / np.sqrt(
+            time_s[_LAG_STEPS:] - time_s[:-_LAG_STEPS]
+        )
+
+        step_s = float(np.median(elapsed_s))
+        memory_steps = max(self._memory_s / (step_s + PER_READING_S), MIN_MEMORY_STEPS)
+        self.learnt_steps[present] += new_steps
+        share = new_steps / np.minimum(self.learnt_steps[present], memory_steps)
+        floor = (self._quantities.accuracy(self.level_mean)[present] / 100) ** 2
+
+        _blend(self.change_cov, present, changes @ changes.T / changes.shape[1] + np.diag(floor / step_s), share)
+        away = levels - self.level_mean[present, None]
+        shift = away.mean(axis=1) * share
+        # About the old mean a large share would count the shift as spread, so take that part out.
+        away -= (away.mean(axis=1) * (1 - np.sqrt(1 - share)))[:, None]
+        self.level_mean += _blend(self.level_cov, present, away @ away.T / len(slots) + np.diag(floor), share) @ shift
+
+
+def _blend(cov: Floats, present: Floats, sample_cov: Floats, share: Floats) -> Floats:
+    """Move the present channels' covariance towards a sample's, and return everyone's regression on them.
+
+    That regression is kept for the absent, so a dead sensor is still estimated months later.
+    """
+    block = np.ix_(present, present)
+    old = cov[block]
+    regression: Floats = np.linalg.solve(old + 1e-9 * np.diag(old.diagonal()), cov[present]).T
+    regression[present] = np.eye(len(present))
+    keep, take = np.sqrt(1 - share), np.sqrt(share)
+    cov += regression @ (old * (np.outer(keep, keep) - 1) + sample_cov * np.outer(take, take)) @ regression.T
+    return regression

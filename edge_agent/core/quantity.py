@@ -1,0 +1,43 @@
+"""What is known of a channel from its unit alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.core.arrays import Floats
+from edge_agent.core.channel import Channel
+
+OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """See models/quantities.toml."""
+
+    error_bars: tuple[float, ...]
+    relative_accuracy: float
+    coarsest_resolution: float
+    low: float
+    high: float
+
+
+class Quantities:
+    """The quantities of a site's channels, as arrays."""
+
+    def __init__(self, by_unit: Mapping[str, Quantity], channels: Sequence[Channel]) -> None:
+        each = [by_unit.get(channel.unit, by_unit[OTHER]) for channel in channels]
+        bars = np.array([quantity.error_bars for quantity in each]).reshape(-1, 4)
+        self._least_accuracy = bars[:, 0]
+        self._relative_accuracy = np.array([quantity.relative_accuracy for quantity in each])
+        self.bar_ratios: Floats = bars / bars[:, :1]
+        self.coarsest_resolution: Floats = np.array([quantity.coarsest_resolution for quantity in each])
+        self.low: Floats = np.array([quantity.low for quantity in each])
+        self.high: Floats = np.array([quantity.high for quantity in each])
+        units = np.array([channel.unit for channel in channels], dtype=str)
+        self.same_unit: Floats = (units[:, None] == units).astype(float)
+
+    def accuracy(self, levels: Floats) -> Floats:
+        """The error bar of a healthy sensor that reads these levels."""
+        accuracy: Floats = np.fmax(self._least_accuracy, self._relative_accuracy * np.abs(levels))
+        return accuracy

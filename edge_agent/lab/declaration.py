@@ -1,0 +1,106 @@
+"""A network's declaration, as read from TOML, checked and turned into full tables of floats."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.arrays import Floats
+from edge_agent.core.dbn import Node
+from edge_agent.core.errors import InputError
+
+_KEYS = ("hidden", "states", "edges", "parents", "previous", "initial", "table", "rates_per_hour", "wear")
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One node. Its table has an axis per parent, then per `previous`, then its own.
+
+    A node that is its own previous is *temporal*: that axis comes last but one, and the table holds rates.
+    """
+
+    node: Node
+    hidden: bool
+    parents: tuple[str, ...]
+    previous: tuple[str, ...]
+    table: Floats
+    initial: Floats
+
+    @property
+    def temporal(self) -> bool:
+        return self.node.name in self.previous
+
+
+def read_declaration(declaration: Mapping[str, Any]) -> list[Declared]:
+    try:
+        name = "network"
+        nodes = {name: _node(name, fields) for name, fields in declaration.items()}
+        hidden = {name for name, fields in declaration.items() if fields.get("hidden")}
+        declared = []
+        for name, fields in declaration.items():
+            declared.append(_declared(nodes[name], fields, nodes, hidden))
+        TopologicalSorter({each.node.name: each.parents for each in declared}).prepare()
+    except CycleError as error:
+        raise InputError(f"the parents form a loop: {' -> '.join(error.args[1])}") from error
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: {error}") from error
+    if not hidden or len(hidden) == len(nodes):
+        raise InputError("a network needs a hidden node and an observed one")
+    return declared
+
+
+def _node(name: str, fields: Any) -> Node:
+    if not isinstance(fields, Mapping):
+        raise InputError(f"{name}: a node is a table, like [{name}]")
+    for key in fields.keys() - _KEYS:
+        raise InputError(f"{name}: unknown key {key!r}; the nearest is {get_close_matches(key, _KEYS, 1, 0)[0]!r}")
+    edges = tuple(map(float, fields.get("edges", ())))
+    bins = [f"under {edges[0]:g}", *(f"from {edge:g}" for edge in edges)] if edges else []
+    states = tuple(fields.get("states", bins))
+    if len(states) < 2 or (edges and len(states) != len(bins)) or any(a >= b for a, b in pairwise(edges)):
+        raise InputError(f"{name}: give two or more `states`, or rising `edges` between them")
+    return Node(name, states, edges)
+
+
+def _declared(node: Node, fields: Mapping[str, Any], nodes: Mapping[str, Node], hidden: set[str]) -> Declared:
+    parents = tuple(fields.get("parents", ()))
+    previous = tuple(sorted(fields.get("previous", ()), key=lambda name: name == node.name))
+    if unknown := [name for name in parents if name not in nodes]:
+        raise ValueError(f"its parent {unknown[0]!r} is not a node")
+    if not hidden.issuperset(previous):
+        raise ValueError("`previous` may name only hidden nodes")
+    if len(set(parents)) < len(parents) or len(set(previous)) < len(previous):
+        raise ValueError("a parent is named twice")
+
+    shape = tuple(len(nodes[name].states) for name in (*parents, *previous, node.name))
+    temporal = node.name in previous
+    key, wrong_key = ("rates_per_hour", "table") if temporal else ("table", "rates_per_hour")
+    if key not in fields or wrong_key in fields or ("wear" in fields and not temporal):
+        raise ValueError(
+            f"it needs `{key}`: rates and wear are for a node that is its own `previous`, a table for others"
+        )
+    table = _spread(key, fields[key], shape, own_axes=2 if temporal else 1)
+    for parent, factors in fields.get("wear", {}).items():
+        if parent not in parents or len(factors) != len(nodes[parent].states) or not min(factors) >= 0:
+            raise ValueError(f"wear.{parent} needs a factor for each state of a parent")
+        along = np.reshape(factors, [-1 if axis == parents.index(parent) else 1 for axis in range(len(shape))])
+        table = np.where(np.triu(np.ones(shape[-2:], bool), 1), table * along, table)
+    initial = _spread("initial", fields.get("initial", [1] * shape[-1]), shape[-1:], own_axes=1)
+    return Declared(node, node.name in hidden, parents, previous, table, initial)
+
+
+def _spread(key: str, numbers: Any, shape: tuple[int, ...], own_axes: int) -> Floats:
+    """Repeat a table along the later parents that it leaves out. Probabilities are scaled to sum to one."""
+    table = np.array(numbers, float)
+    given = table.ndim - own_axes
+    if not 0 <= given <= len(shape) - own_axes or table.shape != (*shape[:given], *shape[-own_axes:]):
+        raise ValueError(f"`{key}` has shape {table.shape}, where its parents and states need {shape}")
+    if not (np.isfinite(table) & (table >= 0)).all() or (own_axes == 1 and not table.any(axis=-1).all()):
+        raise ValueError(f"`{key}` needs finite numbers, none negative, and no row of zero probability")
+    if own_axes == 1:
+        table /= table.sum(axis=-1, keepdims=True)
+    return np.broadcast_to(np.expand_dims(table, tuple(range(given, len(shape) - own_axes))), shape)

@@ -1,0 +1,29 @@
+"""Driving the engine through a history, as the gateway would have."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from edge_agent.core.engine import Engine
+from edge_agent.core.history import History
+from edge_agent.core.verdict import Verdicts
+
+
+def replay(engine: Engine, history: History) -> Iterator[Verdicts]:
+    """The verdicts of each row in turn. The engine sees only the cells that it asks for."""
+    visits = deque(history.visits)
+    for row, (time_s, elapsed_s) in enumerate(zip(history.time_s.tolist(), elapsed(history), strict=True)):
+        while visits and visits[0].time_s <= time_s:
+            visit = visits.popleft()
+            engine.service(visit.channel, visit.event, time_s - visit.time_s)
+        engine.begin(time_s, elapsed_s, history.asleep[row])
+        while engine.wanted():
+            engine.answer_row(history.values[row])
+        yield engine.finish()
+
+
+def elapsed(history: History) -> list[float]:
+    """Seconds before each row. The first is given the interval, which a gateway would know."""
+    gaps_s: list[float] = np.diff(history.time_s).tolist()
+    return (gaps_s[:1] or [1.0]) + gaps_s

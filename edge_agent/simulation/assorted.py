@@ -1,0 +1,56 @@
+"""Sites of no particular kind, drawn at random, so that the default bundle learns no one site's ways."""
+
+import numpy as np
+
+from edge_agent.core.arrays import Floats
+from edge_agent.core.channel import Channel
+from edge_agent.simulation.scenario import Scenario, healthy, lagged, log_uniform, quantised, wander
+
+
+def assorted(rng: np.random.Generator, steps: int) -> Scenario:
+    """From one sensor to a dozen, from dead steady to wild, read every 0.1 s to every hour."""
+    count = int(rng.choice((1, 2, 2, 3, 4, 6, 9, 12)))
+    unrest = np.exp(rng.uniform(0.1, 0.8) * wander(rng, steps, log_uniform(rng, 10, 150)))
+    own = np.column_stack([_influence(rng, steps, unrest) for _ in range(count)])
+    signal = log_uniform(rng, 0.02, 1) * own * np.exp(rng.normal(0, 0.5, count))
+    lag_steps = log_uniform(rng, 0.1, 4) * rng.random(count)
+    for order in range(rng.integers(1, 4)):
+        reach = 1 + rng.normal(0, 0.25, count) if order == 0 else rng.normal(0, 0.3, count)
+        signal += lagged(np.outer(_influence(rng, steps, unrest), reach), lag_steps)
+
+    size = 0 if rng.random() < 0.06 else log_uniform(rng, 0.05, 6)
+    truth = rng.uniform(-20, 25) + rng.normal(0, 1, count) + size * signal
+    if rng.random() < 0.5:  # a new setpoint, a failed plant, a front: everything leaves the old range
+        change = (np.arange(steps) > rng.uniform(0.1, 0.9) * steps) * rng.choice((-1, 1)) * log_uniform(rng, 1, 20)
+        pace_steps = log_uniform(rng, 0.3 if count > 1 else 10, 100)
+        truth += lagged(np.outer(change, rng.uniform(0.6, 1.2, count)), pace_steps + lag_steps)
+
+    noise = log_uniform(rng, 0.002, 0.06) * (size > 0) * rng.standard_t(5, truth.shape)
+    readings = quantised(truth + noise, rng.choice((0.001, 0.01, 0.01, 0.0625, 0.0625, 0.1, 0.1, 0.25, 0.5)))
+    if rng.random() < 0.2:
+        readings[rng.random(truth.shape) < rng.uniform(0, 0.25, count)] = np.nan
+    interval_s = rng.choice((0.1, 10, 60, 120, 300, 600, 900, 900, 1800, 3600))
+    return Scenario(healthy([Channel(f"sensor_{i}", "degC") for i in range(count)], interval_s, readings), truth)
+
+
+def _influence(rng: np.random.Generator, steps: int, unrest: Floats) -> Floats:
+    """One thing that moves sensors, with a deviation of about one."""
+    phase = 2 * np.pi * (np.arange(steps) / log_uniform(rng, 24, 400) + rng.random())
+    gusts = unrest * wander(rng, steps, log_uniform(rng, 1, 15))
+    match rng.integers(5):
+        case 0:  # days, with clouds
+            shape = np.maximum(np.sin(phase), rng.uniform(-1, 0)) + rng.uniform(0, 0.3) * gusts * (np.sin(phase) > 0)
+        case 1:  # a front that passes to and fro
+            shape = np.tanh(
+                log_uniform(rng, 0.5, 5) * (np.sin(phase) + rng.uniform(-1, 1) + rng.uniform(0, 0.3) * gusts)
+            )
+        case 2:  # sudden upsets that fade
+            upsets = (rng.random(steps) < log_uniform(rng, 0.005, 0.05)) * rng.standard_normal(steps)
+            shape = lagged(lagged(upsets, log_uniform(rng, 3, 60)), log_uniform(rng, 0.5, 4))
+        case 3:  # a walk with momentum
+            shape = lagged(gusts, log_uniform(rng, 20, 500))
+        case _:  # a rough walk
+            shape = lagged(unrest * rng.standard_t(4, steps), log_uniform(rng, 5, 500))
+    shape = shape - shape.mean()
+    influence: Floats = shape / (shape.std() + 1e-9) + rng.uniform(0, 0.5) * wander(rng, steps, 2000)
+    return influence
