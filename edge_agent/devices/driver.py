@@ -1,0 +1,41 @@
+"""The contract between the gateway and a driver. Deadlines are readings of `time.monotonic`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from edge_agent.core.channel import Channel, Reading
+
+
+class Driver(Protocol):
+    """`scan` and `read` run off the main thread, one call at a time. An absent device is no exception."""
+
+    def scan(self) -> Sequence[Channel]:
+        """Start a step and list the channels, without waking a sensor."""
+
+    def read(self, names: Sequence[str], deadline_s: float) -> Mapping[str, Reading]:
+        """Wake these channels and no others. Return by the deadline, with a fault for each that has no value."""
+
+    def close(self) -> None:
+        """Release the device soon, even while a call hangs."""
+
+
+@dataclass(frozen=True)
+class Common:
+    """The options that every device has."""
+
+    label: str
+    cost: float
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Device:
+    """Validated options. Nothing is touched until `open` is called."""
+
+    common: Common
+    open: Callable[[], Driver]
+
+
+def all_missing(names: Sequence[str], fault: str) -> dict[str, Reading]:
+    return dict.fromkeys(names, Reading(None, fault))

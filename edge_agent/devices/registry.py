@@ -1,0 +1,33 @@
+"""The drivers that a [[device]] table can name."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edge_agent.devices import lines, w1
+from edge_agent.devices.driver import Common, Device
+from edge_agent.devices.table import Table, nearest
+
+
+class Kind(NamedTuple):
+    keys: tuple[str, ...]
+    default_timeout: str
+    configure: Callable[[Table, Common], Device]
+
+
+DRIVERS = {
+    "lines": Kind(lines.KEYS, "5s", lines.configure),
+    "w1": Kind(w1.KEYS, "10s", w1.configure),
+}
+_COMMON_KEYS = ("driver", "cost", "timeout")
+
+
+def configure_device(table: Table) -> Device:
+    if "driver" not in table:  # it may only be misspelt
+        table.allow(*_COMMON_KEYS, *(key for kind in DRIVERS.values() for key in kind.keys))
+    name = table.text("driver")
+    if name not in DRIVERS:
+        raise table.error(f"unknown driver {name!r}; the nearest known driver is {nearest(name, DRIVERS)!r}")
+    kind = DRIVERS[name]
+    table.allow(*_COMMON_KEYS, *kind.keys)
+    timeout_s = table.duration_s("timeout", kind.default_timeout, least_s=0.01)
+    return kind.configure(table, Common(f"{table.where} ({name})", table.number("cost", 1, least=0), timeout_s))
