@@ -1,6 +1,7 @@
 """The entry point: picks a command, and turns the user's errors into one line."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -21,6 +22,8 @@ EXIT_INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # OpenBLAS reads this as numpy loads. Our matrices are small, and its helper threads spin after each call.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         _dispatch(words)
     except InputError as error:
@@ -28,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:
-        if words[0] not in EXTRAS:
+        if words[0] not in EXTRAS or str(error.name).startswith("edge_agent"):
             raise
         return _refuse(f'{words[0]} needs {error.name}: in the project\'s folder, pip install ".[{EXTRAS[words[0]]}]"')
     except KeyboardInterrupt:

@@ -2,9 +2,11 @@
 
 import argparse
 import logging
-import os
 import signal
 from pathlib import Path
+
+from edge_agent.gateway.agent import Agent
+from edge_agent.gateway.config import load_site
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # OpenBLAS reads this as numpy loads. Its helper threads spin after each call: a whole core at short intervals.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from edge_agent.gateway.agent import Agent
-    from edge_agent.gateway.config import load_site
-
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     with Agent(load_site(args.config)) as agent:
         for number in (signal.SIGINT, signal.SIGTERM):

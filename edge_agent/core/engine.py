@@ -134,6 +134,8 @@ class Engine:
 
     def finish(self) -> Verdicts:
         step = self._step
+        if not self.channels:
+            return Verdicts(step.time_s, (), step.raw, step.raw, step.raw, np.zeros(0, np.int64), step.raw, {})
         outlook, findings, judgement = self._assess()
         trusted, read = outlook.given, step.raw == step.raw
         doubted, warming = (step.usable == step.usable) & ~trusted, self._evidence.warming
@@ -147,8 +149,8 @@ class Engine:
         flag = np.where(warming | (p[:, 0] < 0.7), Flag.PROBABLY_GOOD.value, Flag.GOOD.value)
         estimate = step.raw
         error_bar = self._quantities.accuracy(self.tracker.mean) * (p * self._quantities.bar_ratios).sum(axis=1)
-        if len(self.channels) and (self._schedule.sleeps or not trusted.all()):
-            imputed = self.imputer.estimate()
+        if self._schedule.sleeps or not trusted.all():
+            imputed = self.imputer.estimate(step.elapsed_s)
             estimate = np.where(trusted, step.raw, imputed.value)
             error_bar = np.where(trusted, error_bar, imputed.error_bar + np.where(doubted, error_bar, 0))
             flag[~step.asked] = Flag.ESTIMATED

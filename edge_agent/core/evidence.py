@@ -2,6 +2,7 @@
 
 Each test is a ratio to what this sensor usually does, so there are no thresholds to tune. A surprise
 is discounted by the surprise of the sensor's kin: what they share is the site changing, not a fault.
+models/quality.toml says what each test measures.
 """
 
 from typing import NamedTuple
@@ -14,9 +15,29 @@ from edge_agent.core.memory import PER_READING_S, Part
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.tracker import Outlook, Tracker
 
-TESTS = ("gradient", "residual", "partner", "season", "flatness", "roughness")
+
+class Test(NamedTuple):
+    reason: str  # given when this test weighs most
+    excused_from: float  # once the kin's mean result passes this, a sensor's own is divided by the excess
+
+
+TESTS = {
+    "gradient": Test("spike", 0.5),
+    "residual": Test("offset", 1.4),
+    "partner": Test("drift", 1.4),
+    "season": Test("unusual_level", 1.5),
+    "flatness": Test("stuck", 3.0),
+    "inertia": Test("stuck", np.inf),
+    "roughness": Test("noise", 1.0),
+    "shift": Test("offset", 1.4),
+    "gross": Test("offset", np.inf),
+}
 WARM_UP_READINGS = 8
 
+_EXCUSED_FROM = np.array([[test.excused_from] for test in TESTS.values()])
+_GRADIENT, _RESIDUAL, _PARTNER, _SHIFT, _GROSS = map(
+    list(TESTS).index, ("gradient", "residual", "partner", "shift", "gross")
+)
 _PEAK_MEMORY_S = 3 * 86400.0
 _CALM_MEMORY_S = 86400.0
 _WITNESS_READINGS = 4  # a sensor doubted for longer no longer vouches for its kin
@@ -25,16 +46,15 @@ _WITNESS_READINGS = 4  # a sensor doubted for longer no longer vouches for its k
 class Findings(NamedTuple):
     tests: Floats  # [test, channel]; NaN where a test could not be made
     surprise: Floats  # against the prediction alone, in deviations; 0 with no reading
-    change: Floats
+    change: Floats  # since the last reading; NaN with none
     floor: Floats
-    flatness: Floats
-    roughness: Floats
+    running: Floats  # what `Evidence.running` becomes
 
 
 class Evidence(Part):
     PER_CHANNEL = (
-        *("readings", "doubted_readings", "last_value", "last_change", "age_s", "resolution"),
-        *("typical", "calm", "peak", "p_repeat", "flatness", "roughness"),
+        *("readings", "doubted_readings", "last_value", "age_s", "resolution"),
+        *("typical", "calm", "peak", "p_repeat", "running"),
     )
 
     def __init__(self, quantities: Quantities, habits: Habits, tracker: Tracker) -> None:
@@ -43,7 +63,6 @@ class Evidence(Part):
         self.readings: Ints = np.zeros(count, np.int64)
         self.doubted_readings: Ints = np.zeros(count, np.int64)  # in a row
         self.last_value: Floats = np.full(count, np.nan)
-        self.last_change: Floats = np.zeros(count)
         self.age_s: Floats = np.zeros(count)
         self.resolution: Floats = quantities.coarsest_resolution.copy()
         # Sizes of change, per root second: of the last few readings, of trusted ones, and the record.
@@ -51,8 +70,8 @@ class Evidence(Part):
         self.calm: Floats = np.zeros(count)
         self.peak: Floats = np.zeros(count)
         self.p_repeat: Floats = np.full(count, 0.5)
-        self.flatness: Floats = np.zeros(count)
-        self.roughness: Floats = np.zeros(count)
+        # What the tests carry from one reading to the next; `examine` names the columns.
+        self.running: Floats = np.zeros((count, 6))
 
     @property
     def warming(self) -> Mask:
@@ -64,50 +83,61 @@ class Evidence(Part):
     def forget_last(self, index: int) -> None:
         """After a service visit a jump is expected."""
         self.last_value[index] = np.nan
-        self.doubted_readings[index] = self.last_change[index] = self.flatness[index] = self.roughness[index] = 0
+        self.doubted_readings[index] = self.running[index] = 0
 
     def examine(self, values: Floats, outlook: Outlook, month: int) -> Findings:
         """Test the step's readings so far, changing nothing. `outlook` is given the undoubted ones."""
         habits, tracker = self._habits, self._tracker
+        last_change, flatness, missed_move, roughness, jump, jump_sd = self.running.T
         change = values - self.last_value
         size, root_age = np.abs(change), np.sqrt(self.age_s)
-        judged = (size >= 0) & ~self.warming
         # A change within the sensor's accuracy or resolution is never news.
         floor = np.maximum(self._quantities.accuracy(tracker.mean) / 4, self.resolution / 2)
-        kin = habits.kinship * (judged & (self.doubted_readings < _WITNESS_READINGS))
-        kin /= kin.sum(axis=1, keepdims=True) + 0.05
 
         rate = self.typical**2 / habits.walk_rates  # of late, over the tracker's own
         surprise = np.abs(values - tracker.mean) / np.sqrt(rate * tracker.cov.diagonal() + floor**2)
-        unaided = np.abs(values - outlook.unaided_mean) / np.sqrt(rate * outlook.unaided_variance + floor**2)
+        residual, residual_sd = values - outlook.unaided_mean, np.sqrt(rate * outlook.unaided_variance + floor**2)
+        usual_mean, usual_sd = habits.usual(month)
         expected, variance = habits.by_partners(outlook.mean)
         variance += habits.slopes**2 * (rate * outlook.cov.diagonal())[habits.partners]
-        usual_mean, usual_sd = habits.usual(month)
+        # A jump to about where the sensor belongs is a repair, of a fault too slow to have been seen.
+        astray = 3 * np.abs(values - np.where(np.isnan(expected[0]), habits.level_mean, expected[0]))
+        distance = np.minimum(np.abs(residual), astray)
 
-        flatness = np.where(size == 0, self.flatness - np.log(self.p_repeat), 0)
-        reversal = np.minimum(size, np.abs(self.last_change)) * (change * self.last_change < 0)
-        roughness = 0.75 * self.roughness + 0.25 * np.minimum(reversal / np.hypot(self.calm * root_age, floor), 12)
+        repeated = size == 0
+        flatness = (flatness - np.log(self.p_repeat)) * repeated
+        missed_move = (missed_move + outlook.unaided_mean - tracker.mean) * repeated
+        reversal = np.minimum(size, np.abs(last_change)) * (change * last_change < 0)
+        roughness = 0.75 * roughness + 0.25 * np.minimum(reversal / np.hypot(self.calm * root_age, floor), 12)
 
-        # Against each partner and each prediction the reading gets the benefit of the doubt:
-        # a faulty neighbour can spoil one of them, but hardly both.
+        # A doubted sensor's prediction widens until any offset fits it, so the jump that began the
+        # doubt is held against it until it jumps back.
+        doubted = self.doubted_readings > 0
+        jump = np.where(doubted, jump * (np.abs(change + jump) > np.abs(jump) / 2), residual)
+        jump_sd = np.where(doubted, jump_sd, residual_sd)
+        standing = np.minimum(distance, np.abs(jump)) * (doubted & (residual * jump > 0))
+
         tests = np.array(
             [
                 size / np.hypot(self.peak * root_age, floor),
-                np.minimum(surprise, unaided),
-                np.fmin.reduce(np.abs(values - expected) / np.sqrt(variance)),
+                # A faulty neighbour can spoil the prediction made with it, but not the one made without.
+                np.minimum(surprise, distance / residual_sd),
+                _against_partners(values - habits.level_mean, values - expected, variance),
                 np.abs(values - usual_mean) / usual_sd,
                 flatness,
+                np.abs(missed_move) / floor,
                 roughness,
+                standing / np.sqrt(jump_sd * residual_sd),
+                size,  # a place for "gross", which is made of the others
             ]
         )
+        judged = (size >= 0) & ~self.warming
+        surprise = np.where(judged, surprise, 0)
         tests[:, ~judged] = np.nan
-        own = np.fmax(tests, 0)
-        own[1] = surprise = np.where(judged, surprise, 0)
-        shared = own @ kin.T
-        # The two of a pair disagree equally, whichever is wrong, so one kin alone excuses nothing.
-        shared[2] -= (own[2] * kin).max(axis=1, initial=0)
-        tests /= np.maximum(shared * _KIN_WEIGHTS, 1)
-        return Findings(tests, surprise, change, floor, flatness, roughness)
+        tests /= self._excuses(tests, surprise, judged)
+        tests[_GROSS] = np.maximum(np.minimum(4 * tests[_GRADIENT], tests[_RESIDUAL]), tests[_SHIFT])
+        running = np.array([change, flatness, missed_move, roughness, jump, jump_sd]).T
+        return Findings(tests, surprise, change, floor, running)
 
     def learn(self, values: Floats, findings: Findings, trusted: Mask) -> None:
         """Take in the step's readings. A doubted one may stretch a scale, but only a little at a time."""
@@ -126,18 +156,31 @@ class Evidence(Part):
         np.copyto(self.peak, np.maximum(faded, record), where=changed)
         np.minimum(self.resolution, size, out=self.resolution, where=size > 1e-9)
 
-        np.copyto(self.flatness, findings.flatness, where=changed)
-        np.copyto(self.roughness, findings.roughness, where=changed)
-        np.copyto(self.last_change, findings.change, where=changed)
+        np.copyto(self.running, findings.running, where=changed[:, None])
         np.copyto(self.last_value, values, where=read)
         self.age_s[read] = 0
         self.readings += read
         self.doubted_readings += read
         self.doubted_readings[trusted] = 0
 
+    def _excuses(self, tests: Floats, surprise: Floats, judged: Mask) -> Floats:
+        kin = self._habits.kinship * (judged & (self.doubted_readings < _WITNESS_READINGS))
+        kin /= kin.sum(axis=1, keepdims=True) + 0.05
+        results = np.fmax(tests, 0)
+        results[_RESIDUAL] = surprise
+        shared = results @ kin.T
+        # A partner disagrees whichever of the two is wrong, so one kin alone excuses nothing.
+        shared[_PARTNER] -= (results[_PARTNER] * kin).max(axis=1, initial=0)
+        excuses: Floats = np.maximum(shared / _EXCUSED_FROM, 1)
+        return excuses
 
-# One over the value at which the kin's own result starts to excuse a sensor, per test.
-_KIN_WEIGHTS = np.array([[2.0], [0.7], [0.7], [0.5], [0.3], [1.0]])
+
+def _against_partners(away: Floats, residuals: Floats, variances: Floats) -> Floats:
+    """Agreeing with either partner clears a sensor. Of a lone pair, suspect the one that has strayed."""
+    distances = np.abs(residuals) / np.sqrt(variances)
+    share = np.minimum(2 * away**2 / (away**2 + (away - residuals[0]) ** 2 + 1e-300), 1)
+    distance: Floats = np.where(np.isnan(distances[-1]), distances[0] * share, distances.min(axis=0))
+    return distance
 
 
 def _move(average: Floats, towards: Floats, share: Floats | float, where: Mask) -> None:

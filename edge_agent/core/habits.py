@@ -79,6 +79,16 @@ class Habits(Part):
         # A slope is less sure far from where it was fitted.
         return self.level_mean + self.slopes * away, self._unexplained * (1 + away**2 * self._leverage)
 
+    def by_others(self, levels: Floats, given: Mask) -> tuple[Floats, Floats]:
+        """Each level by regression on all those `given`, and its variance: infinite where they say nothing."""
+        rows, away = self.level_cov[given], (levels - self.level_mean)[given]
+        precision = np.linalg.inv(rows[:, given] + np.diag(self._level_floor[given]))
+        whole = self.level_sd**2
+        unexplained = whole - (rows * (precision @ rows)).sum(axis=0)
+        useful = (self.learnt_steps >= SETTLED_STEPS) & (unexplained < whole * (1 - _MIN_PARTNER_CORRELATION**2))
+        novelty = away @ precision @ away / max(len(away), 1)
+        return self.level_mean + away @ precision @ rows, np.where(useful, unexplained * (1 + novelty), np.inf)
+
     def restored(self) -> None:
         count = len(self.level_mean)
         accuracy, each = self._quantities.accuracy(self.level_mean), np.arange(count)
@@ -90,7 +100,8 @@ class Habits(Part):
         self.kinship: Floats = others * (0.1 + self.correlation**2)
 
         settled = self.learnt_steps >= SETTLED_STEPS
-        variance = self.level_cov.diagonal() + (accuracy / 4) ** 2
+        self._level_floor = (accuracy / 4) ** 2
+        variance = self.level_cov.diagonal() + self._level_floor
         self.level_sd: Floats = np.sqrt(variance)
         self._usual_mean = np.where(np.isnan(self.month_mean.T), self.level_mean, self.month_mean.T)
         recent_sd = np.where(settled, self.level_sd, np.nan)

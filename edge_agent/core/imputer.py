@@ -22,6 +22,7 @@ INPUT_SCALE = 1 / 32
 OUTPUT_SCALE = 1 / 32
 BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
+_STALE_STEPS = 32
 _MISS_SHARE = 0.05
 _MAX_LOG_WIDENING = 3.0
 
@@ -91,14 +92,20 @@ class Imputer(Part):
         self.window[:, :-1] = self.window[:, 1:]
         self.window[:, -1] = np.rint(np.arcsinh(features.T) / INPUT_SCALE).clip(-127, 127)
 
-    def estimate(self) -> Estimates:
+    def estimate(self, elapsed_s: float) -> Estimates:
         """Run the CNN, once the tracker has accepted the step. NaN for a channel never yet read."""
         tracker = self._tracker
         outputs = self._execute(self.window) * OUTPUT_SCALE
         self.forecast = outputs[:, 2:]
         deviation = np.where(tracker.known, np.sqrt(tracker.cov.diagonal()), np.nan)
         error_bar = BAR_PER_SPREAD * deviation * np.exp(outputs[:, 1] + self.log_widening)
-        return Estimates(tracker.mean + outputs[:, 0] * deviation, error_bar)
+        # The window says little of a sensor that has long been silent: for that one, levels count again.
+        staleness = self.age_s / (_STALE_STEPS * elapsed_s)
+        value = tracker.mean + outputs[:, 0] * deviation / (1 + staleness**4)
+        if (stale := staleness > 1).any():
+            level, variance = self._habits.by_others(tracker.mean, tracker.known & ~stale)
+            value += stale * (level - value) * tracker.cov.diagonal() / (tracker.cov.diagonal() + variance)
+        return Estimates(value, error_bar)
 
     def _calibrate(self, surprise: Floats, woken: Mask) -> None:
         """Widen the bars after a miss and narrow them after a hit, so that 95% are hits."""

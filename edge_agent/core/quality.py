@@ -8,13 +8,13 @@ from edge_agent.core.arrays import Floats, Ints, Mask
 from edge_agent.core.channel import ServiceEvent
 from edge_agent.core.dbn import MISSING, Network
 from edge_agent.core.evidence import TESTS
-from edge_agent.core.fixed import ONE_Q30, probabilities_q30
+from edge_agent.core.fixed import COST_ONE_BIT, ONE_Q30, probabilities_q30
 from edge_agent.core.memory import PER_READING_S, Part
 
 CAUSES: tuple[ServiceEvent, ...] = get_args(ServiceEvent)
 OBSERVED = (*CAUSES, *TESTS)
 
-_REASONS = ("spike", "offset", "drift", "unusual", "stuck", "noise")  # in the order of TESTS
+_REASONS = [test.reason for test in TESTS.values()]
 _DAY_S = 86400.0
 
 
@@ -55,26 +55,26 @@ class Quality(Part):
         self.blame[trusted] = 0
         if not doubted.any():
             return {}
-        weights = self._weights[np.arange(len(TESTS)), judgement.observations[doubted, len(CAUSES) :]]
-        onset = ~self.blame[doubted].any(axis=1)
-        self.blame[doubted] = blame = 0.7 * self.blame[doubted] + weights
+        ongoing = self.blame[doubted].any(axis=1, keepdims=True)
+        weights = self._weights[:, np.arange(len(TESTS)), judgement.observations[doubted, len(CAUSES) :]]
+        weights = np.where(ongoing, weights[1], weights[0])
+        self.blame[doubted] = blame = 0.8 * self.blame[doubted] + weights
         # At first sight a spike and an offset are the same thing.
         reasons = [
-            "spike" if new and _REASONS[test] == "offset" else _REASONS[test]
-            for test, new in zip(blame.argmax(axis=1), onset, strict=True)
+            "spike" if not again and _REASONS[test] == "offset" else _REASONS[test]
+            for test, again in zip(blame.argmax(axis=1), ongoing[:, 0], strict=True)
         ]
         return dict(zip(doubted.nonzero()[0].tolist(), reasons, strict=True))
 
 
 def _weights_of_evidence(network: Network) -> Floats:
-    """[test, state]: the log odds of bad that one result alone adds. The last state is MISSING."""
-    states = 1 + max(len(node.states) for node in network.observed)
-    observations = np.full((len(TESTS), states, len(OBSERVED)), MISSING, np.int64)
+    """[doubted before, test, result]: the bits for bad over good that a result adds. The last result is MISSING."""
+    results = 1 + max(len(node.states) for node in network.observed)
+    observations = np.full((len(TESTS), results, len(OBSERVED)), MISSING, np.int64)
     for test, node in enumerate(network.observed[len(CAUSES) :]):
         observations[test, : len(node.states), len(CAUSES) + test] = np.arange(len(node.states))
     rows = observations.reshape(-1, len(OBSERVED))
-    undecided = np.zeros((len(rows), network.state_count), np.int64)
-    p = probabilities_q30(network.step(undecided, rows, np.full(len(rows), PER_READING_S * 1000, np.int64)))
-    log_odds = np.log(p[:, 2:].sum(axis=1) / p[:, :2].sum(axis=1)).reshape(len(TESTS), states)
-    weights: Floats = log_odds - log_odds[:, -1:]
-    return weights
+    costs = network.slice_costs(rows, np.zeros(len(rows), np.int64)).reshape(len(TESTS), results, 4, 4)
+    bits = (costs[:, -1:] - costs) / COST_ONE_BIT
+    weights: Floats = np.stack([bits[..., 0, 2:].max(axis=-1), np.maximum(bits[..., 2, 2], bits[..., 3, 3])])
+    return weights - bits[..., 0, 0]

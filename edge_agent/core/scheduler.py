@@ -20,6 +20,7 @@ from edge_agent.core.schedule import Schedule
 _CELL_IN_BARS = 8.0  # wide, so that entropy follows the error and not its logarithm
 _RESERVE_STEPS = 30  # of income, saved for busy times
 _MAX_RESERVE_STEPS = 120
+_MAX_DEBT_STEPS = 400
 _PRICE_MEMORY_STEPS = 150
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
@@ -41,7 +42,7 @@ class Scheduler(Part):
         self.idle_s: Floats = np.zeros(len(channels))  # since last asked
         self.p_answer: Floats = np.ones(len(channels))
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
-        self.account: Floats = np.zeros(3)  # credit, log price, steps
+        self.account: Floats = np.zeros(4)  # credit, log price, steps, debt
         self._elapsed_s = self._income = self._credit = 0.0
 
     def advance(self, elapsed_s: float) -> None:
@@ -49,7 +50,11 @@ class Scheduler(Part):
         self.idle_s += elapsed_s
         # The duty is a share of the readings that full rate would get, so a dead sensor earns nothing.
         self._income = (self._schedule.duty or 0) * float(self._channel_cost @ self.p_answer) + 1e-9
-        self._credit = min(self.account[0] + self._income, _MAX_RESERVE_STEPS * self._income)
+        # Warm-up and checks run up a debt. Paying it all at once would leave the site unwatched.
+        debt = self.account[3]
+        payment = min(debt, self._income, self._income / 4 + debt / _MAX_DEBT_STEPS)
+        self.account[3] = min(debt - payment, _MAX_DEBT_STEPS * self._income)
+        self._credit = min(self.account[0] + self._income - payment, _MAX_RESERVE_STEPS * self._income)
 
     def due(self, warming: Mask) -> Mask:
         """Who wakes whatever the entropy says: the new, the free, and those at the cap on sleep."""
@@ -60,7 +65,7 @@ class Scheduler(Part):
     def checkers(self, suspects: Mask, asked: Mask) -> Mask:
         """The kin best placed to tell a suspicious reading from a real change."""
         chosen = np.zeros_like(asked)
-        if self._schedule.duty is None or self._spare(asked) > -_RESERVE_STEPS * self._income:
+        if self._schedule.duty is None or self.account[3] < _MAX_DEBT_STEPS / 2 * self._income:
             fitness = self._habits.kinship[suspects].max(axis=0, initial=0) * self.p_answer * (1 - self.p_bad) * ~asked
             best = np.argsort(-fitness, kind="stable")[:_CHECKERS]
             chosen[best] = fitness[best] > 0
@@ -110,11 +115,10 @@ class Scheduler(Part):
         self.idle_s[asked] = 0
         self.p_answer += 0.15 * asked * (np.maximum(answered, 0.02) - self.p_answer)
         np.copyto(self.p_bad, p_bad, where=answered)
-        # Debt has a floor, or a cap that outspends the duty would be paid for long after it is lifted.
-        credit = max(self._credit - self._channel_cost @ answered, -4 * _MAX_RESERVE_STEPS * self._income)
+        credit = self._credit - self._channel_cost @ answered
         steps = self.account[2] + 1
         log_price = self.account[1] + self._shortfall(credit) / min(steps + 10, _PRICE_MEMORY_STEPS)
-        self.account[:] = credit, min(max(log_price, -12), 12), steps
+        self.account[:] = max(credit, 0), min(max(log_price, -12), 12), steps, self.account[3] - min(credit, 0)
 
     def _spare(self, awake: Mask) -> float:
         return self._credit - float((self._channel_cost * self.p_answer) @ awake)

@@ -1,12 +1,12 @@
 """Model bundles on disk."""
 
+from importlib.resources import files
 from pathlib import Path
 
-import edge_agent.models
 from edge_agent.core.bundle import MAX_BYTES, Bundle, from_bytes
 from edge_agent.core.errors import InputError
 
-MODELS = Path(edge_agent.models.__file__).parent
+MODELS = Path(str(files("edge_agent.models")))
 
 
 def load_bundle(path: Path | None) -> Bundle:

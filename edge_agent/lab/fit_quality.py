@@ -27,9 +27,12 @@ from edge_agent.lab.compiler import compile_network
 from edge_agent.lab.declaration import Declared, read_declaration
 from edge_agent.lab.replay import replay
 
+_FITTED = TESTS.keys() - {"gross"}
 _RUN_READINGS = 40
 _BATCH_RUNS = 128
-_FALSE_ALARM_WEIGHT = 3.0  # faults are far commoner in the examples than in the field
+_FALSE_ALARM_WEIGHT = 5.0  # faults are far commoner in the examples than in the field
+_FLAGS = np.arange(1, 5)
+_COUNTING_WEIGHT = 0.03
 _PRIOR_WEIGHT = 2e-5
 _SMOOTHNESS_WEIGHT = 1e-4
 
@@ -56,7 +59,12 @@ def collect(bundle: Bundle, history: History, schedule: Schedule, tick: Tick) ->
     before = np.where(np.diff(channel, prepend=-1), row - 1, np.roll(row, 1))
     elapsed_ms = 1000 * (history.time_s[row] - history.time_s[before] + PER_READING_S)
     p_before = np.stack(beliefs, axis=1)[channel, before]
-    return Examples(by_channel[channel, row], elapsed_ms.astype(np.int64), history.labels[row, channel], p_before)
+    labels = history.labels[row, channel]
+    # The end of a fault that went unseen looks just like the start of one, and would teach that jumps are harmless.
+    unseen_end = (np.roll(labels, 1) > Flag.GOOD) & (labels == Flag.GOOD) & (p_before[:, 2:].sum(axis=1) < 0.5)
+    for end in np.flatnonzero(unseen_end):
+        labels[end : end + _RUN_READINGS] = UNLABELLED
+    return Examples(by_channel[channel, row], elapsed_ms.astype(np.int64), labels, p_before)
 
 
 def fit(
@@ -67,17 +75,23 @@ def fit(
     if len(labels) <= _RUN_READINGS:
         return dict(declaration)
     network = compile_network(declaration)
-    tests = [each for each in read_declaration(declaration) if each.node.name in TESTS]
+    tests = [each for each in read_declaration(declaration) if each.node.name in _FITTED]
     priors = [np.log(each.table) for each in tests]
+    fitted_columns = [name in _FITTED for name in OBSERVED]
 
     def loss(changes: list[Any]) -> Any:
         rows = rng.integers(len(labels) - _RUN_READINGS, size=_BATCH_RUNS) + np.arange(_RUN_READINGS)[:, None]
         seen = observations[rows.ravel()]
-        causes_only = np.where(np.arange(len(OBSERVED)) < len(CAUSES), seen, MISSING)
-        log_slice = network.slice_costs(causes_only, elapsed_ms[rows.ravel()]) * (-np.log(2) / COST_ONE_BIT)
-        for test, prior, change in zip(tests, priors, changes, strict=True):
-            log_slice = log_slice + _log_likelihoods(test, _normalised(prior + _total(change)), seen)
-        misfit = _misfit(anp.exp(log_slice).reshape(*rows.shape, 4, 4), p_before[rows[0]], labels[rows])
+        fixed = network.slice_costs(np.where(fitted_columns, MISSING, seen), elapsed_ms[rows.ravel()])
+        log_tests: Any = sum(
+            _log_likelihoods(test, _normalised(prior + _total(change)), seen)
+            for test, prior, change in zip(tests, priors, changes, strict=True)
+        )
+        slices = anp.exp(log_tests - fixed * (np.log(2) / COST_ONE_BIT)).reshape(*rows.shape, 4, 4)
+        misfit = _misfit(slices, p_before[rows[0]], labels[rows])
+        # A little plain counting keeps each table true by itself, as it must be when others are missing.
+        last, now = (labels[rows.ravel() - back, None] == _FLAGS for back in (1, 0))
+        misfit = misfit - _COUNTING_WEIGHT * anp.sum(log_tests * (last[:, :, None] & now[:, None])) / len(seen)
         for whole in map(_total, changes):
             misfit = misfit + _PRIOR_WEIGHT * anp.sum(whole**2) * whole.shape[-1] ** 2 / whole.size
             misfit = misfit + _SMOOTHNESS_WEIGHT * anp.sum(anp.diff(whole) ** 2) * whole.shape[-1] ** 2 / whole.size
@@ -120,9 +134,9 @@ def _misfit(slices: Any, belief: Any, labels: Ints) -> Any:
         belief = anp.sum(belief[:, :, None] * slices[index], axis=1)
         belief = belief / anp.sum(belief, axis=1, keepdims=True)
         beliefs.append(belief)
-    p, flags, bad = anp.stack(beliefs), np.arange(1, 5), labels >= Flag.PROBABLY_BAD
-    p_side = anp.sum(p * (bad[..., None] == (flags >= Flag.PROBABLY_BAD)), axis=-1)
-    p_flag = anp.sum(p * (labels[..., None] == flags), axis=-1)
+    p, bad = anp.stack(beliefs), labels >= Flag.PROBABLY_BAD
+    p_side = anp.sum(p * (bad[..., None] == (_FLAGS >= Flag.PROBABLY_BAD)), axis=-1)
+    p_flag = anp.sum(p * (labels[..., None] == _FLAGS), axis=-1)
     weight = np.where(bad, 1, _FALSE_ALARM_WEIGHT) * (labels != UNLABELLED)
     # The constant keeps faults that no test could see, and wrong labels, from bending the tables.
     return -anp.mean(weight * (anp.log(p_side + 1e-3) + 0.2 * anp.log(p_flag + 1e-2)))

@@ -11,12 +11,13 @@ def assorted(rng: np.random.Generator, steps: int) -> Scenario:
     """From one sensor to a dozen, from dead steady to wild, read every 0.1 s to every hour."""
     count = int(rng.choice((1, 2, 2, 3, 4, 6, 9, 12)))
     unrest = np.exp(rng.uniform(0.1, 0.8) * wander(rng, steps, log_uniform(rng, 10, 150)))
-    own = np.column_stack([_influence(rng, steps, unrest) for _ in range(count)])
-    signal = log_uniform(rng, 0.02, 1) * own * np.exp(rng.normal(0, 0.5, count))
+    own = np.column_stack([_influence(rng, steps, unrest, False) for _ in range(count)])
+    seasons = np.exp(rng.uniform(0, 0.8) * lagged(wander(rng, (steps, count), 400), 30))  # a sunny corner, say
+    signal = log_uniform(rng, 0.02, 1) * own * seasons * np.exp(rng.normal(0, 0.5, count))
     lag_steps = log_uniform(rng, 0.1, 4) * rng.random(count)
     for order in range(rng.integers(1, 4)):
         reach = 1 + rng.normal(0, 0.25, count) if order == 0 else rng.normal(0, 0.3, count)
-        signal += lagged(np.outer(_influence(rng, steps, unrest), reach), lag_steps)
+        signal += lagged(np.outer(_influence(rng, steps, unrest, count > 1), reach), lag_steps)
 
     size = 0 if rng.random() < 0.06 else log_uniform(rng, 0.05, 6)
     truth = rng.uniform(-20, 25) + rng.normal(0, 1, count) + size * signal
@@ -33,8 +34,11 @@ def assorted(rng: np.random.Generator, steps: int) -> Scenario:
     return Scenario(healthy([Channel(f"sensor_{i}", "degC") for i in range(count)], interval_s, readings), truth)
 
 
-def _influence(rng: np.random.Generator, steps: int, unrest: Floats) -> Floats:
-    """One thing that moves sensors, with a deviation of about one."""
+def _influence(rng: np.random.Generator, steps: int, unrest: Floats, shared: bool) -> Floats:
+    """One thing that moves sensors, with a deviation of about one.
+
+    Only what is `shared` may strike out of the blue. In one sensor alone, that is what a fault is.
+    """
     phase = 2 * np.pi * (np.arange(steps) / log_uniform(rng, 24, 400) + rng.random())
     gusts = unrest * wander(rng, steps, log_uniform(rng, 1, 15))
     match rng.integers(5):
@@ -44,7 +48,7 @@ def _influence(rng: np.random.Generator, steps: int, unrest: Floats) -> Floats:
             shape = np.tanh(
                 log_uniform(rng, 0.5, 5) * (np.sin(phase) + rng.uniform(-1, 1) + rng.uniform(0, 0.3) * gusts)
             )
-        case 2:  # sudden upsets that fade
+        case 2 if shared:  # sudden upsets that fade
             upsets = (rng.random(steps) < log_uniform(rng, 0.005, 0.05)) * rng.standard_normal(steps)
             shape = lagged(lagged(upsets, log_uniform(rng, 3, 60)), log_uniform(rng, 0.5, 4))
         case 3:  # a walk with momentum
