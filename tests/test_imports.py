@@ -18,7 +18,8 @@ MAY_IMPORT = {
     "gateway": {"core", "devices", "models"},
     "simulation": {"core", "devices", "gateway", "models"},
     "lab": {"core", "devices", "gateway", "models", "simulation"},
-    "cli": {"core", "devices", "gateway", "models", "simulation", "lab"},
+    "demo": {"core", "devices", "gateway", "simulation"},
+    "cli": {"core", "devices", "gateway", "models", "simulation", "lab", "demo"},
 }
 # No clock, thread, socket or file.
 PURE_STANDARD_LIBRARY = {

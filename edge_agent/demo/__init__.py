@@ -1,0 +1,1 @@
+"""The real agent on simulated sites, watched and scored over MQTT."""
