@@ -22,6 +22,7 @@ _SHUTDOWN_S = 3.0
 def embedded_broker() -> Iterator[str]:
     """Yields its URL. Clients may connect at once: they wait in the socket's backlog while it starts."""
     listener, closing = socket.create_server(("127.0.0.1", 0)), Event()
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each batch waits for a delayed ACK
     url = f"mqtt://127.0.0.1:{listener.getsockname()[1]}"
     thread = Thread(target=lambda: asyncio.run(_serve(listener, closing)), name="broker", daemon=True)
     thread.start()

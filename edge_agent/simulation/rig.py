@@ -45,12 +45,14 @@ class Probes:
         self._values, self._files = history.values, [folder / rom / "w1_slave" for rom in roms]
         for file in self._files:
             file.parent.mkdir(parents=True)
+            file.touch()
         names = "".join(f"names.{rom} = {_quoted(name)}\n" for rom, name in roms.items())
         self.toml = f'[[device]]\ndriver = "w1"\npath = {_quoted(str(folder))}\n{names}'
 
     def show(self, row: int) -> None:
         for file, temp_c in zip(self._files, self._values[row].tolist(), strict=True):
-            file.write_bytes(w1_slave_text(temp_c).encode())
+            with file.open("r+b") as slave:  # in place, since ext4 flushes a file that is emptied and rewritten
+                slave.truncate(slave.write(w1_slave_text(temp_c).encode()))
 
     def close(self) -> None:
         """Nothing is held open."""
