@@ -20,6 +20,7 @@ from edge_agent.devices.registry import configure_device
 from edge_agent.devices.scratchpad import crc8
 from edge_agent.devices.table import Table
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does; the workers inherit it
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 

@@ -9,17 +9,21 @@ import json
 import struct
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from edge_agent.core.cnn import Cnn, Layer
+from edge_agent.core.channel import Channel
+from edge_agent.core.cnn import Cnn, Layer, NumpyExecutor
 from edge_agent.core.dbn import Network, Node
 from edge_agent.core.errors import InputError
-from edge_agent.core.memory import Snapshot
-from edge_agent.core.quantity import Quantity
+from edge_agent.core.habits import Habits
+from edge_agent.core.imputer import FEATURES, OUTPUTS, WINDOW_STEPS
+from edge_agent.core.memory import Snapshot, restore
+from edge_agent.core.quality import OBSERVED
+from edge_agent.core.quantity import Quantities, Quantity
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64 << 20  # packed or unpacked; 512 channels need 6 MB
@@ -38,6 +42,20 @@ class Bundle:
     cnn: Cnn
     quantities: Mapping[str, Quantity]  # by unit
     profile: Snapshot  # a site's channels and habits; the default bundle has none
+
+    def check_units(self, channels: Sequence[Channel]) -> None:
+        for channel, trained in zip(channels, self._trained(channels), strict=True):
+            if trained and trained.unit != channel.unit:
+                raise InputError(f"the model was trained on {trained.heading!r}, not {channel.heading!r}")
+
+    def strangers(self, channels: Sequence[Channel]) -> list[str]:
+        """The channels that a site's bundle was not trained on."""
+        pairs = zip(channels, self._trained(channels), strict=True)
+        return [channel.name for channel, trained in pairs if self.profile.headings and not trained]
+
+    def _trained(self, channels: Sequence[Channel]) -> list[Channel | None]:
+        by_name = {channel.name.casefold(): channel for channel in map(Channel.parse, self.profile.headings)}
+        return [by_name.get(channel.name.casefold()) for channel in channels]
 
 
 def to_bytes(bundle: Bundle) -> bytes:
@@ -79,9 +97,24 @@ def from_bytes(data: bytes) -> Bundle:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"the model unpacks to more than {MAX_BYTES >> 20} MB")
-            return _unpack(archive)
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+            bundle = _unpack(archive)
+        _try_out(bundle)
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the model is malformed ({error}); train it again") from error
+    return bundle
+
+
+def _try_out(bundle: Bundle) -> None:
+    """Fail now, and not at sea when a rare table entry is first needed."""
+    network = bundle.network
+    if tuple(node.name for node in network.observed) != OBSERVED or network.state_count != 4:
+        raise ValueError("its quality network has other nodes")
+    last_states = np.array([[len(node.states) - 1 for node in network.observed]], np.int64)
+    network.step(network.start(1), last_states, network.knots_ms[-1:])
+    for execute in (NumpyExecutor(bundle.cnn.layers), bundle.cnn.executor()):
+        execute(np.zeros((1, WINDOW_STEPS, FEATURES), np.int8)).reshape(OUTPUTS)
+    channels = [Channel.parse(heading) for heading in bundle.profile.headings]
+    restore([Habits(Quantities(bundle.quantities, channels))], channels, bundle.profile)
 
 
 def _unpack(archive: zipfile.ZipFile) -> Bundle:
@@ -97,6 +130,6 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
         Network(nodes("hidden"), nodes("observed"), **arrays("quality", _NETWORK_ARRAYS)),
         manifest["declaration"],
         Cnn(tuple(layers), archive.read("imputer.tflite")),
-        {unit: Quantity(**fields) for unit, fields in manifest["quantities"].items()},
+        {unit: Quantity.from_fields(fields) for unit, fields in manifest["quantities"].items()},
         Snapshot(tuple(manifest["channels"]), arrays("profile", manifest["profile"])),
     )

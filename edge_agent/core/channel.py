@@ -1,6 +1,8 @@
 """What the engine is told about a site: its channels, their service visits and their answers."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -39,6 +41,14 @@ class Channel:
     @property
     def heading(self) -> str:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+def check_channels(channels: Sequence[Channel]) -> None:
+    if len(channels) > MAX_CHANNELS:
+        raise InputError(f"{len(channels)} channels are more than the limit of {MAX_CHANNELS}")
+    for name, count in Counter(channel.name.casefold() for channel in channels).items():
+        if count > 1:
+            raise InputError(f"two channels are named {name!r}")
 
 
 class Reading(NamedTuple):

@@ -8,10 +8,10 @@ A step is a short conversation:
     verdicts = engine.finish()
 
 A verdict rests only on the past and on the sensors that were asked. Only trusted readings reach the
-tracker and the habits, and no estimate is ever taken for a reading.
+tracker and the habits, and no estimate is ever taken for a reading. Each part first says what it makes
+of the answers so far, changing nothing, and is told to accept that only when the step finishes.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,11 +22,10 @@ import numpy as np
 from edge_agent.core import memory
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.bundle import Bundle
-from edge_agent.core.channel import MAX_CHANNELS, Channel, Reading, ServiceEvent
-from edge_agent.core.errors import InputError
+from edge_agent.core.channel import Channel, Reading, ServiceEvent, check_channels
 from edge_agent.core.evidence import Evidence, Findings
 from edge_agent.core.habits import Habits
-from edge_agent.core.imputer import Imputer
+from edge_agent.core.imputer import Imputation, Imputer
 from edge_agent.core.quality import Judgement, Quality
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.schedule import Schedule
@@ -34,16 +33,18 @@ from edge_agent.core.scheduler import Scheduler
 from edge_agent.core.tracker import Outlook, Tracker
 from edge_agent.core.verdict import Flag, Verdicts
 
-MAX_ROUNDS = 3
+MAX_ROUNDS = 4
 
 _MIN_ELAPSED_S = 0.001
 _SUSPICIOUS_SURPRISE = 6.0
+_SURELY_GOOD, _SURELY_BAD = 0.7, 0.95
 
 
-class _Assessment(NamedTuple):
+class Assessment(NamedTuple):
     outlook: Outlook  # given the trusted readings
     findings: Findings
     judgement: Judgement
+    imputation: Imputation
 
 
 @dataclass
@@ -52,12 +53,12 @@ class _Step:
     elapsed_s: float
     resting: Mask
     asked: Mask
-    pending: Mask
+    pending: Mask  # asked in the latest round
     raw: Floats
     usable: Floats  # raw, less what the device or the physical range condemns
     faults: dict[int, str] = field(default_factory=dict)
     rounds: int = 0
-    assessment: _Assessment | None = None
+    assessment: Assessment | None = None
 
 
 class Engine:
@@ -88,11 +89,8 @@ class Engine:
         nobody, nothing = np.zeros(count, bool), np.full(count, np.nan)
         resting = nobody if resting is None else resting
         self._step = _Step(time_s, elapsed_s, resting, nobody, nobody, nothing, nothing.copy())
-        self.tracker.advance(self.habits.walk_cov, elapsed_s)
-        self._evidence.advance(elapsed_s)
-        self._quality.advance(elapsed_s)
-        if self._schedule.sleeps:
-            self._scheduler.advance(elapsed_s)
+        for part in self._parts:
+            part.advance(elapsed_s)
 
     def wanted(self) -> list[str]:
         """The channels to wake now, which from here on count as asked. Empty when the step can finish."""
@@ -121,52 +119,67 @@ class Engine:
         step = self._step
         np.copyto(step.raw, values, where=step.pending & np.isfinite(values))
         possible = (step.raw >= self._quantities.low) & (step.raw <= self._quantities.high)
-        step.usable = np.where(possible, step.raw, np.nan)
         if step.faults:
-            step.usable[list(step.faults)] = np.nan
-        step.assessment = None
+            possible[list(step.faults)] = False
+        step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
 
         # With nothing to compare it to, a first reading or one after service is taken as it stands.
-        if (first := (step.usable == step.usable) & np.isnan(self._evidence.last_value) & step.pending).any():
+        if (first := possible & np.isnan(self._evidence.last_value) & step.pending).any():
+            serviced = first & (self._evidence.readings > 0)
             self.habits.introduce(first, step.usable, step.elapsed_s)
-            afresh = first & ~(self.tracker.known & (self._evidence.readings == 0))
-            self.tracker.anchor(afresh, step.usable, self.habits.walk_rates * step.elapsed_s)
+            self.habits.recentre(serviced, np.where(serviced, step.usable, self._tracker.mean))
+            # At a trained site's start the tracker holds the usual levels, so a first reading places the others.
+            self._tracker.anchor(serviced | (first & ~self._tracker.known), step.usable, step.elapsed_s)
+
+    def assess(self) -> Assessment:
+        """Judge the step's readings so far, together. After `finish`, this is what the step ended on."""
+        step = self._step
+        if step.assessment is None:
+            read = step.usable == step.usable
+            outlook = self._tracker.outlook(read & (self._evidence.doubted_readings == 0), step.usable)
+            findings = self._evidence.examine(step.usable, outlook, datetime.fromtimestamp(step.time_s, UTC).month)
+            judgement = self._quality.judge(findings.tests, read, step.elapsed_s)
+            trusted = read & (judgement.p_bad < 0.5)
+            if (trusted != outlook.given).any():
+                outlook = self._tracker.outlook(trusted, step.usable)
+            imputation = self._imputer.impute(outlook, continuing=findings.change == findings.change)
+            step.assessment = Assessment(outlook, findings, judgement, imputation)
+        return step.assessment
 
     def finish(self) -> Verdicts:
         step = self._step
         if not self.channels:
             return Verdicts(step.time_s, (), step.raw, step.raw, step.raw, np.zeros(0, np.int64), step.raw, {})
-        outlook, findings, judgement = self._assess()
-        trusted, read = outlook.given, step.raw == step.raw
-        doubted, warming = (step.usable == step.usable) & ~trusted, self._evidence.warming
-        reasons = self._quality.accept(judgement, doubted, trusted)
-        self.judgement = judgement
-        self.imputer.observe(outlook, step.elapsed_s, continuing=findings.change == findings.change)
-        self.tracker.accept(outlook)
-        self._evidence.learn(step.usable, findings, trusted)
-
-        p, p_bad = judgement.p, judgement.p_bad
-        flag = np.where(warming | (p[:, 0] < 0.7), Flag.PROBABLY_GOOD.value, Flag.GOOD.value)
-        estimate = step.raw
-        error_bar = self._quantities.accuracy(self.tracker.mean) * (p * self._quantities.bar_ratios).sum(axis=1)
-        if self._schedule.sleeps or not trusted.all():
-            imputed = self.imputer.estimate(step.elapsed_s)
-            estimate = np.where(trusted, step.raw, imputed.value)
-            error_bar = np.where(trusted, error_bar, imputed.error_bar + np.where(doubted, error_bar, 0))
-            flag[~step.asked] = Flag.ESTIMATED
-            for index in (step.asked & ~trusted).nonzero()[0].tolist():
-                if not read[index]:
-                    flag[index], reasons[index] = Flag.MISSING, step.faults.get(index, "no_answer")
-                elif not doubted[index]:
-                    flag[index], reasons[index], p_bad[index] = Flag.BAD, step.faults.get(index, "out_of_range"), 1
-                else:
-                    flag[index] = Flag.BAD if p[index, 3] > p[index, 2] else Flag.PROBABLY_BAD
-                    if p_bad[index] < 0.95:  # the reading may yet be right
-                        error_bar[index] = max(error_bar[index], abs(step.raw[index] - estimate[index]))
-
+        outlook, findings, judgement, imputation = assessment = self.assess()
+        trusted = outlook.given
+        verdicts = self._verdicts(assessment, self._quality.accept(judgement, step.usable == step.usable, trusted))
+        self._tracker.accept(outlook)
+        self._imputer.accept(imputation, trusted)
+        self._evidence.accept(step.usable, findings, trusted)
         self.habits.record(np.where(trusted, step.raw, np.nan), step.elapsed_s)
         if self._schedule.sleeps:
-            self._scheduler.settle(step.asked, read, p_bad)
+            self._scheduler.settle(step.asked, step.raw == step.raw, verdicts.p_bad)
+        return verdicts
+
+    def _verdicts(self, assessment: Assessment, reasons: dict[int, str]) -> Verdicts:
+        """`reasons` come for the doubted readings, and go out for flags 3, 4 and 9."""
+        step, (outlook, _, judgement, imputation) = self._step, assessment
+        trusted, p, p_bad = outlook.given, judgement.p, judgement.p_bad.copy()
+        weighted_bar = self._quantities.accuracy(outlook.mean) * (p * self._quantities.bar_ratios).sum(axis=1)
+        estimate = np.where(trusted, step.raw, imputation.value)
+        error_bar = np.where(trusted, weighted_bar, imputation.error_bar)
+        flag = np.where(self._evidence.warming | (p[:, 0] < _SURELY_GOOD), Flag.PROBABLY_GOOD.value, Flag.GOOD.value)
+        flag[~step.asked] = Flag.ESTIMATED.value
+        for index in (step.asked & ~trusted).nonzero()[0].tolist():
+            if index in reasons:
+                flag[index] = Flag.BAD if p[index, 3] > p[index, 2] else Flag.PROBABLY_BAD
+                # Unless it is surely bad, the reading may yet be right.
+                reach = abs(step.raw[index] - estimate[index]) * (p_bad[index] < _SURELY_BAD)
+                error_bar[index] = max(error_bar[index], weighted_bar[index], reach)
+            elif np.isnan(step.raw[index]):
+                flag[index], reasons[index] = Flag.MISSING, step.faults.get(index, "no_answer")
+            else:
+                flag[index], reasons[index], p_bad[index] = Flag.BAD, step.faults.get(index, "out_of_range"), 1
         return Verdicts(step.time_s, self._names, step.raw, estimate, error_bar, flag, p_bad, reasons)
 
     def _choose(self, settled: Mask) -> Mask:
@@ -174,54 +187,31 @@ class Engine:
         if not self._schedule.sleeps:
             return ~settled
         if not step.rounds:
-            cov, required = self.tracker.cov, scheduler.due(self._evidence.warming)
-        else:
-            outlook, findings, _ = self._assess()
-            let_down = step.pending & ~outlook.given
-            startling = let_down | (findings.surprise > _SUSPICIOUS_SURPRISE)
-            suspects = startling & step.pending & (step.usable == step.usable) & (self._evidence.doubted_readings == 0)
-            if not (suspects.any() or let_down.any()):
-                return np.zeros_like(settled)
-            cov, required = outlook.cov, scheduler.checkers(suspects, settled)
-        return scheduler.choose(cov, self.imputer.bars_per_deviation(), settled, required & ~settled)
-
-    def _assess(self) -> _Assessment:
-        """Judge the step's readings so far, together, and change nothing."""
-        step = self._step
-        if step.assessment is None:
-            read = step.usable == step.usable
-            outlook = self.tracker.outlook(read & (self._evidence.doubted_readings == 0), step.usable)
-            findings = self._evidence.examine(step.usable, outlook, datetime.fromtimestamp(step.time_s, UTC).month)
-            judgement = self._quality.judge(findings.tests, read, step.elapsed_s)
-            trusted = read & (judgement.p_bad < 0.5)
-            if (trusted != outlook.given).any():
-                outlook = self.tracker.outlook(trusted, step.usable)
-            step.assessment = _Assessment(outlook, findings, judgement)
-        return step.assessment
+            due, bars = scheduler.due(self._evidence.warming), self._imputer.expected_bars_per_deviation()
+            if (chosen := scheduler.choose(self._tracker.cov, bars, settled, due)).any():
+                return chosen
+        # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.
+        outlook, findings, _, imputation = self.assess()
+        let_down = step.pending & ~outlook.given
+        startling = step.pending & (let_down | (findings.surprise > _SUSPICIOUS_SURPRISE))
+        if not (self._schedule.tolerance or startling.any()):
+            return np.zeros_like(settled)
+        suspects = startling & (step.usable == step.usable) & (self._evidence.doubted_readings == 0)
+        checkers = scheduler.checkers(suspects, settled)
+        return scheduler.choose(outlook.cov, imputation.bars_per_deviation, settled, checkers)
 
     def _build(self, channels: Sequence[Channel]) -> None:
-        _check(channels, self._bundle.profile)
+        check_channels(channels)
+        self._bundle.check_units(channels)
         self.channels = tuple(channels)
         self._names = tuple(channel.name for channel in channels)
         self._index = {name: index for index, name in enumerate(self._names)}
         self._quantities = Quantities(self._bundle.quantities, channels)
         self.habits = Habits(self._quantities)
         memory.restore([self.habits], channels, self._bundle.profile)
-        self.tracker = Tracker(self.habits)
-        self.imputer = Imputer(self._bundle.cnn, self.habits, self.tracker)
-        self._evidence = Evidence(self._quantities, self.habits, self.tracker)
+        self._tracker = Tracker(self.habits)
+        self._imputer = Imputer(self._bundle.cnn, self.habits, self._tracker, always=self._schedule.sleeps)
+        self._evidence = Evidence(self._quantities, self.habits, self._tracker)
         self._quality = Quality(self._bundle.network, len(channels))
         self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits)
-        self._parts = (self.habits, self.tracker, self.imputer, self._evidence, self._quality, self._scheduler)
-
-
-def _check(channels: Sequence[Channel], profile: memory.Snapshot) -> None:
-    if len(channels) > MAX_CHANNELS:
-        raise InputError(f"{len(channels)} channels are more than the limit of {MAX_CHANNELS}")
-    for name, count in Counter(channel.name for channel in channels).items():
-        if count > 1:
-            raise InputError(f"two channels are named {name!r}")
-    trained = {channel.name: channel for channel in map(Channel.parse, profile.headings)}
-    for channel in channels:
-        if trained.get(channel.name, channel).unit != channel.unit:
-            raise InputError(f"the model was trained on {trained[channel.name].heading!r}, not {channel.heading!r}")
+        self._parts = (self.habits, self._tracker, self._imputer, self._evidence, self._quality, self._scheduler)

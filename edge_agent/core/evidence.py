@@ -18,28 +18,32 @@ from edge_agent.core.tracker import Outlook, Tracker
 
 class Test(NamedTuple):
     reason: str  # given when this test weighs most
-    excused_from: float  # once the kin's mean result passes this, a sensor's own is divided by the excess
+    ordinary: float  # results of the kin above this begin to excuse a sensor's own
+    sudden: bool  # so only kin read at this very step can vouch
+    upset: bool  # by a commotion at the site, and for some steps after
 
 
 TESTS = {
-    "gradient": Test("spike", 0.5),
-    "residual": Test("offset", 1.4),
-    "partner": Test("drift", 1.4),
-    "season": Test("unusual_level", 1.5),
-    "flatness": Test("stuck", 3.0),
-    "inertia": Test("stuck", np.inf),
-    "roughness": Test("noise", 1.0),
-    "shift": Test("offset", 1.4),
-    "gross": Test("offset", np.inf),
+    "gradient": Test("spike", 0.7, sudden=True, upset=True),
+    "residual": Test("offset", 1.8, sudden=True, upset=True),
+    "partner": Test("drift", 2.0, sudden=False, upset=True),
+    "season": Test("unusual_level", 1.6, sudden=False, upset=True),
+    "flatness": Test("stuck", 5.0, sudden=False, upset=False),
+    "inertia": Test("stuck", np.inf, sudden=False, upset=True),
+    "roughness": Test("noise", 1.0, sudden=False, upset=True),
+    "shift": Test("offset", 2.0, sudden=False, upset=True),
+    "gross": Test("offset", np.inf, sudden=True, upset=False),
 }
 WARM_UP_READINGS = 8
 
-_EXCUSED_FROM = np.array([[test.excused_from] for test in TESTS.values()])
+_, _ORDINARY, _SUDDEN, _UPSET = (np.array(column)[:, None] for column in zip(*TESTS.values(), strict=True))
 _GRADIENT, _RESIDUAL, _PARTNER, _SHIFT, _GROSS = map(
     list(TESTS).index, ("gradient", "residual", "partner", "shift", "gross")
 )
 _PEAK_MEMORY_S = 3 * 86400.0
 _CALM_MEMORY_S = 86400.0
+_COMMOTION_KEPT = 0.85  # at each step, and again for each:
+_COMMOTION_S = 900.0
 _WITNESS_READINGS = 4  # a sensor doubted for longer no longer vouches for its kin
 
 
@@ -48,13 +52,16 @@ class Findings(NamedTuple):
     surprise: Floats  # against the prediction alone, in deviations; 0 with no reading
     change: Floats  # since the last reading; NaN with none
     floor: Floats
-    running: Floats  # what `Evidence.running` becomes
+    # What the attributes of `Evidence` with these names become:
+    running: Floats
+    results: Floats
+    commotion: Floats
 
 
 class Evidence(Part):
     PER_CHANNEL = (
         *("readings", "doubted_readings", "last_value", "age_s", "resolution"),
-        *("typical", "calm", "peak", "p_repeat", "running"),
+        *("typical", "calm", "peak", "p_repeat", "running", "results", "commotion"),
     )
 
     def __init__(self, quantities: Quantities, habits: Habits, tracker: Tracker) -> None:
@@ -72,6 +79,8 @@ class Evidence(Part):
         self.p_repeat: Floats = np.full(count, 0.5)
         # What the tests carry from one reading to the next; `examine` names the columns.
         self.running: Floats = np.zeros((count, 6))
+        self.results: Floats = np.zeros((count, len(TESTS)))  # of the last reading, before any excuse
+        self.commotion: Floats = np.zeros(count)  # how surprised the kin have been of late
 
     @property
     def warming(self) -> Mask:
@@ -79,6 +88,7 @@ class Evidence(Part):
 
     def advance(self, elapsed_s: float) -> None:
         self.age_s += elapsed_s
+        self.commotion *= _COMMOTION_KEPT ** (1 + elapsed_s / _COMMOTION_S)
 
     def forget_last(self, index: int) -> None:
         """After a service visit a jump is expected."""
@@ -97,7 +107,6 @@ class Evidence(Part):
         rate = self.typical**2 / habits.walk_rates  # of late, over the tracker's own
         surprise = np.abs(values - tracker.mean) / np.sqrt(rate * tracker.cov.diagonal() + floor**2)
         residual, residual_sd = values - outlook.unaided_mean, np.sqrt(rate * outlook.unaided_variance + floor**2)
-        usual_mean, usual_sd = habits.usual(month)
         expected, variance = habits.by_partners(outlook.mean)
         variance += habits.slopes**2 * (rate * outlook.cov.diagonal())[habits.partners]
         # A jump to about where the sensor belongs is a repair, of a fault too slow to have been seen.
@@ -108,7 +117,7 @@ class Evidence(Part):
         flatness = (flatness - np.log(self.p_repeat)) * repeated
         missed_move = (missed_move + outlook.unaided_mean - tracker.mean) * repeated
         reversal = np.minimum(size, np.abs(last_change)) * (change * last_change < 0)
-        roughness = 0.75 * roughness + 0.25 * np.minimum(reversal / np.hypot(self.calm * root_age, floor), 12)
+        roughness = 0.75 * roughness + 0.25 * np.minimum(reversal / np.hypot(self.calm * root_age, floor), 4)
 
         # A doubted sensor's prediction widens until any offset fits it, so the jump that began the
         # doubt is held against it until it jumps back.
@@ -123,7 +132,7 @@ class Evidence(Part):
                 # A faulty neighbour can spoil the prediction made with it, but not the one made without.
                 np.minimum(surprise, distance / residual_sd),
                 _against_partners(values - habits.level_mean, values - expected, variance),
-                np.abs(values - usual_mean) / usual_sd,
+                self._unusualness(values, outlook, month),
                 flatness,
                 np.abs(missed_move) / floor,
                 roughness,
@@ -134,12 +143,15 @@ class Evidence(Part):
         judged = (size >= 0) & ~self.warming
         surprise = np.where(judged, surprise, 0)
         tests[:, ~judged] = np.nan
-        tests /= self._excuses(tests, surprise, judged)
+        results = np.where(judged, np.fmax(tests, 0), self.results.T)
+        results[_RESIDUAL] = surprise
+        log_excuses, commotion = self._log_excuses(results, judged)
+        tests /= np.exp(log_excuses)
         tests[_GROSS] = np.maximum(np.minimum(4 * tests[_GRADIENT], tests[_RESIDUAL]), tests[_SHIFT])
         running = np.array([change, flatness, missed_move, roughness, jump, jump_sd]).T
-        return Findings(tests, surprise, change, floor, running)
+        return Findings(tests, surprise, change, floor, running, results.T, commotion)
 
-    def learn(self, values: Floats, findings: Findings, trusted: Mask) -> None:
+    def accept(self, values: Floats, findings: Findings, trusted: Mask) -> None:
         """Take in the step's readings. A doubted one may stretch a scale, but only a little at a time."""
         read, changed = values == values, findings.change == findings.change
         size, root_age = np.abs(findings.change), np.sqrt(self.age_s)
@@ -157,22 +169,36 @@ class Evidence(Part):
         np.minimum(self.resolution, size, out=self.resolution, where=size > 1e-9)
 
         np.copyto(self.running, findings.running, where=changed[:, None])
+        self.results, self.commotion = findings.results, findings.commotion
         np.copyto(self.last_value, values, where=read)
         self.age_s[read] = 0
         self.readings += read
         self.doubted_readings += read
         self.doubted_readings[trusted] = 0
 
-    def _excuses(self, tests: Floats, surprise: Floats, judged: Mask) -> Floats:
-        kin = self._habits.kinship * (judged & (self.doubted_readings < _WITNESS_READINGS))
-        kin /= kin.sum(axis=1, keepdims=True) + 0.05
-        results = np.fmax(tests, 0)
-        results[_RESIDUAL] = surprise
-        shared = results @ kin.T
+    def _unusualness(self, values: Floats, outlook: Outlook, month: int) -> Floats:
+        """The distance from the usual level, beyond what the kin's own distances account for."""
+        usual_mean, usual_sd = self._habits.usual(month)
+        kin = self._habits.kinship * (self._tracker.known & (self.doubted_readings < _WITNESS_READINGS))
+        away, kin_total = values - usual_mean, kin.sum(axis=1)
+        kin_away = 1.5 * (kin @ (outlook.mean - usual_mean)) / (kin_total + 0.01)
+        beyond = np.maximum(away - np.maximum(kin_away, 0), np.minimum(kin_away, 0) - away).clip(0)
+        # With no kin and no record of the seasons, a new level is as likely the cargo as the sensor.
+        comparable = (kin_total > 0) | np.isfinite(self._habits.month_mean[:, month - 1])
+        return np.where(comparable, beyond / usual_sd, np.nan)
+
+    def _log_excuses(self, results: Floats, judged: Mask) -> tuple[Floats, Floats]:
+        """The logarithm of what to divide each test by, and the commotion. `results` are the kin's latest."""
+        witness = self.doubted_readings < _WITNESS_READINGS
+        kin = self._habits.kinship * np.array([witness & judged, witness & ~self.warming])[:, None]
+        kin /= kin.sum(axis=2, keepdims=True) + 0.05
+        # By logarithms, so that many kin a little surprised count for more than one gone wild.
+        excess = 2 * np.log(np.maximum(results / _ORDINARY, 1))
+        shared = np.where(_SUDDEN, *(excess @ kin.transpose(0, 2, 1)))
         # A partner disagrees whichever of the two is wrong, so one kin alone excuses nothing.
-        shared[_PARTNER] -= (results[_PARTNER] * kin).max(axis=1, initial=0)
-        excuses: Floats = np.maximum(shared / _EXCUSED_FROM, 1)
-        return excuses
+        shared[_PARTNER] -= (excess[_PARTNER] * kin[1]).max(axis=1)
+        commotion = np.maximum(self.commotion, shared[_RESIDUAL])
+        return np.maximum(shared, _UPSET * commotion * witness), commotion
 
 
 def _against_partners(away: Floats, residuals: Floats, variances: Floats) -> Floats:

@@ -22,6 +22,7 @@ _WINDOW_STEPS = 64
 _BLOCK_STEPS = 32
 _EARLY_BLOCKS = (8, 16)  # a new site should not wait for a whole block
 _LAG_STEPS = 4  # over one step, noise hides how channels move together
+_GUESS_STEPS = 0.01  # what the guess for a new channel weighs
 _SHRINK = 0.02
 _MIN_PARTNER_CORRELATION = 0.7
 
@@ -50,8 +51,19 @@ class Habits(Part):
         new = np.flatnonzero(first & (self.learnt_steps == 0))
         variance = self._quantities.accuracy(values)[new] ** 2
         self.change_cov[new, new], self.level_cov[new, new] = variance / elapsed_s, variance
-        self.level_mean[new], self.learnt_steps[new] = values[new], 1
+        self.level_mean[new], self.learnt_steps[new] = values[new], _GUESS_STEPS
         self.restored()
+
+    def recentre(self, serviced: Mask, levels: Floats) -> None:
+        """Where a serviced sensor reads far from where it used to belong, that is its new place."""
+        for index in serviced.nonzero()[0]:
+            expected, variance = (each[0, index] for each in self.by_partners(levels))
+            if np.isnan(expected):
+                expected, variance = self.level_mean[index], self.level_sd[index] ** 2
+            if (levels[index] - expected) ** 2 > 9 * variance:
+                self.level_mean[index] += levels[index] - expected
+                self.recent[index] = np.nan
+                self.restored()
 
     def record(self, trusted_values: Floats, elapsed_s: float) -> None:
         slot = self.recent_counts[0] % _WINDOW_STEPS
@@ -135,6 +147,13 @@ class Habits(Part):
         floor = (self._quantities.accuracy(self.level_mean)[present] / 100) ** 2
 
         _blend(self.change_cov, present, changes @ changes.T / changes.shape[1] + np.diag(floor / step_s), share)
+        # Until a channel has shown its own ways, it is taken to move as its kin do, and somewhat more.
+        for index in np.flatnonzero(self.learnt_steps == _GUESS_STEPS):
+            kin = self._quantities.same_unit[index] * (self.learnt_steps > _GUESS_STEPS)
+            if kin.any():
+                kin /= kin.sum()
+                self.change_cov[index] = self.change_cov[:, index] = kin @ self.change_cov
+                self.change_cov[index, index] = 1.3 * kin @ self.change_cov.diagonal()
         away = levels - self.level_mean[present, None]
         shift = away.mean(axis=1) * share
         # About the old mean a large share would count the shift as spread, so take that part out.
@@ -142,7 +161,7 @@ class Habits(Part):
         self.level_mean += _blend(self.level_cov, present, away @ away.T / len(slots) + np.diag(floor), share) @ shift
 
 
-def _blend(cov: Floats, present: Floats, sample_cov: Floats, share: Floats) -> Floats:
+def _blend(cov: Floats, present: Ints, sample_cov: Floats, share: Floats) -> Floats:
     """Move the present channels' covariance towards a sample's, and return everyone's regression on them.
 
     That regression is kept for the absent, so a dead sensor is still estimated months later.

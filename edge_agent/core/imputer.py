@@ -20,24 +20,33 @@ FEATURES = 13
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the tracker's deviations
 INPUT_SCALE = 1 / 32
 OUTPUT_SCALE = 1 / 32
-BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
+_BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 _STALE_STEPS = 32
 _MISS_SHARE = 0.05
-_MAX_LOG_WIDENING = 3.0
+_LOG_WIDENING = (-0.1, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
 
 
-class Estimates(NamedTuple):
-    value: Floats
+class Imputation(NamedTuple):
+    """The step as it would end now. Only `window`, `held` and `surprise` are of use if every reading is trusted."""
+
+    value: Floats  # NaN for a channel never yet read
     error_bar: Floats
+    bars_per_deviation: Floats
+    forecast: Floats
+    window: Ints
+    held: Floats
+    surprise: Floats  # of each trusted reading, in the tracker's deviations
 
 
 class Imputer(Part):
     PER_CHANNEL = ("window", "held", "age_s", "forecast", "log_widening")
 
-    def __init__(self, cnn: Cnn, habits: Habits, tracker: Tracker) -> None:
+    def __init__(self, cnn: Cnn, habits: Habits, tracker: Tracker, always: bool) -> None:
+        """Unless `always`, the CNN rests at steps where there is nothing to estimate."""
         count = len(tracker.mean)
-        self._execute, self._habits, self._tracker = cnn.executor(), habits, tracker
+        self._execute, self._habits, self._tracker, self._always = cnn.executor(), habits, tracker, always
+        self._elapsed_s = 1.0
         self.window: Ints = np.zeros((count, WINDOW_STEPS, FEATURES), np.int8)
         # From the last trusted reading: its value, the slope to it, the slope the tracker missed, the unrest.
         self.held: Floats = np.zeros((count, 4))
@@ -45,28 +54,56 @@ class Imputer(Part):
         self.forecast: Floats = np.zeros((count, 2))
         self.log_widening: Floats = np.zeros(count)
 
-    def bars_per_deviation(self) -> Floats:
+    def advance(self, elapsed_s: float) -> None:
+        self._elapsed_s = elapsed_s
+        self.age_s += elapsed_s
+
+    def expected_bars_per_deviation(self) -> Floats:
         """The error bar that each channel would get if left asleep, over the tracker's deviation."""
-        ratio: Floats = BAR_PER_SPREAD * np.exp(self.forecast[:, 1] + self.log_widening)
+        return self._bars(self.forecast[:, 1])
+
+    def impute(self, outlook: Outlook, continuing: Mask) -> Imputation:
+        """Estimate from the trusted readings so far, changing nothing. `continuing` channels have one before."""
+        window, held, surprise = self._next_window(outlook, outlook.given & continuing)
+        needed = self._always or not outlook.given.all()
+        outputs = self._execute(window) * OUTPUT_SCALE if needed else np.zeros((len(window), OUTPUTS))
+        variance, known = outlook.cov.diagonal(), self._tracker.known
+        deviation, bars = np.where(known, np.sqrt(variance), np.nan), self._bars(outputs[:, 1])
+        # The window says little of a sensor that has long been silent: for that one, levels count again.
+        staleness = self.age_s * ~outlook.given / (_STALE_STEPS * self._elapsed_s)
+        value = outlook.mean + outputs[:, 0] * deviation / (1 + staleness**4)
+        if (stale := staleness > 1).any():
+            level, level_variance = self._habits.by_others(outlook.mean, known & ~stale)
+            value[stale] += (level - value)[stale] * variance[stale] / (variance + level_variance)[stale]
+        return Imputation(value, bars * deviation, bars, outputs[:, 2:], window, held, surprise)
+
+    def accept(self, imputation: Imputation, trusted: Mask) -> None:
+        # Widen the bars after a miss and narrow them after a hit, so that 95% are hits.
+        if (woken := trusted & (self.age_s > 1.5 * self._elapsed_s)).any():
+            missed = np.abs(imputation.surprise - self.forecast[:, 0]) > self.expected_bars_per_deviation()
+            excess = (missed - _MISS_SHARE) * woken
+            self.log_widening = (self.log_widening + 0.05 * excess + 0.1 * excess.mean()).clip(*_LOG_WIDENING)
+        self.window, self.held, self.forecast = imputation.window, imputation.held, imputation.forecast
+        self.age_s[trusted] = 0
+
+    def _bars(self, log_spread: Floats) -> Floats:
+        ratio: Floats = _BAR_PER_SPREAD * np.exp(log_spread + self.log_widening)
         return ratio
 
-    def observe(self, outlook: Outlook, elapsed_s: float, continuing: Mask) -> None:
-        """Add a step to the window, before the tracker accepts it. `continuing` had a reading before."""
+    def _next_window(self, outlook: Outlook, followed: Mask) -> tuple[Ints, Floats, Floats]:
         habits, tracker, read = self._habits, self._tracker, outlook.given
-        self.age_s += elapsed_s
-        age_steps, step_sd = self.age_s / elapsed_s, np.sqrt(habits.walk_rates * elapsed_s)
+        age_steps, step_sd = self.age_s / self._elapsed_s, np.sqrt(habits.walk_rates * self._elapsed_s)
         move, variance = outlook.mean - tracker.mean, outlook.cov.diagonal()
-        followed = read & continuing
         surprise = move / np.sqrt(tracker.cov.diagonal()) * followed
-        self._calibrate(surprise, followed & (age_steps > 1.5))
 
-        value, slope, missed_slope, unrest = self.held.T
+        held = self.held.copy()
+        value, slope, missed_slope, unrest = held.T
         reach = step_sd * age_steps
         np.copyto(slope, (outlook.mean - value) / reach, where=followed)
         np.copyto(missed_slope, (outlook.mean - outlook.unaided_mean) / reach, where=followed)
         np.copyto(unrest, 0.85 * unrest + 0.15 * np.arcsinh(np.abs(surprise)), where=followed)
         np.copyto(value, outlook.mean, where=read)
-        self.age_s[read] = age_steps[read] = 0
+        age_steps[read] = 0
 
         next_sd = np.sqrt(variance + step_sd**2)
         fresh_kin = habits.kinship / (1 + age_steps)
@@ -89,28 +126,5 @@ class Imputer(Part):
             ]
         )
         features[features != features] = 0
-        self.window[:, :-1] = self.window[:, 1:]
-        self.window[:, -1] = np.rint(np.arcsinh(features.T) / INPUT_SCALE).clip(-127, 127)
-
-    def estimate(self, elapsed_s: float) -> Estimates:
-        """Run the CNN, once the tracker has accepted the step. NaN for a channel never yet read."""
-        tracker = self._tracker
-        outputs = self._execute(self.window) * OUTPUT_SCALE
-        self.forecast = outputs[:, 2:]
-        deviation = np.where(tracker.known, np.sqrt(tracker.cov.diagonal()), np.nan)
-        error_bar = BAR_PER_SPREAD * deviation * np.exp(outputs[:, 1] + self.log_widening)
-        # The window says little of a sensor that has long been silent: for that one, levels count again.
-        staleness = self.age_s / (_STALE_STEPS * elapsed_s)
-        value = tracker.mean + outputs[:, 0] * deviation / (1 + staleness**4)
-        if (stale := staleness > 1).any():
-            level, variance = self._habits.by_others(tracker.mean, tracker.known & ~stale)
-            value += stale * (level - value) * tracker.cov.diagonal() / (tracker.cov.diagonal() + variance)
-        return Estimates(value, error_bar)
-
-    def _calibrate(self, surprise: Floats, woken: Mask) -> None:
-        """Widen the bars after a miss and narrow them after a hit, so that 95% are hits."""
-        if woken.any():
-            missed = np.abs(surprise - self.forecast[:, 0]) > self.bars_per_deviation()
-            excess = (missed - _MISS_SHARE) * woken
-            self.log_widening += 0.05 * excess + 0.1 * excess.sum() / len(excess)
-            self.log_widening.clip(-1, _MAX_LOG_WIDENING, out=self.log_widening)
+        newest = np.rint(np.arcsinh(features.T) / INPUT_SCALE).clip(-127, 127).astype(np.int8)
+        return np.concatenate([self.window[:, 1:], newest[:, None]], axis=1), held, surprise

@@ -25,6 +25,9 @@ class Part:
     PER_PAIR: ClassVar[tuple[str, ...]] = ()  # covariances
     SHARED: ClassVar[tuple[str, ...]] = ()
 
+    def advance(self, elapsed_s: float) -> None:
+        """Begin a step."""
+
     def restored(self) -> None:
         """Rebuild whatever is derived from the state."""
 
@@ -46,9 +49,9 @@ def save(parts: Iterable[Part], channels: Sequence[Channel]) -> Snapshot:
 
 def restore(parts: Iterable[Part], channels: Sequence[Channel], snapshot: Snapshot) -> None:
     """Channels that the snapshot lacks keep their state, and lose their covariance with the rest."""
-    saved = {heading: index for index, heading in enumerate(snapshot.headings)}
-    here = [index for index, channel in enumerate(channels) if channel.heading in saved]
-    there = [saved[channels[index].heading] for index in here]
+    saved = {heading.casefold(): index for index, heading in enumerate(snapshot.headings)}
+    here = [index for index, channel in enumerate(channels) if channel.heading.casefold() in saved]
+    there = [saved[channels[index].heading.casefold()] for index in here]
     if not here:
         return
     for part in parts:

@@ -15,6 +15,7 @@ CAUSES: tuple[ServiceEvent, ...] = get_args(ServiceEvent)
 OBSERVED = (*CAUSES, *TESTS)
 
 _REASONS = [test.reason for test in TESTS.values()]
+_GRADIENT = list(TESTS).index("gradient")
 _DAY_S = 86400.0
 
 
@@ -49,26 +50,26 @@ class Quality(Part):
         p = probabilities_q30(belief) / ONE_Q30
         return Judgement(observations, belief, p, p[:, 2] + p[:, 3])
 
-    def accept(self, judgement: Judgement, doubted: Mask, trusted: Mask) -> dict[int, str]:
+    def accept(self, judgement: Judgement, read: Mask, trusted: Mask) -> dict[int, str]:
         """Keep the judgement, and name for each doubted reading the test that has weighed most of late."""
         self.belief = judgement.belief
         self.blame[trusted] = 0
-        if not doubted.any():
+        if not (doubted := read & ~trusted).any():
             return {}
-        ongoing = self.blame[doubted].any(axis=1, keepdims=True)
-        weights = self._weights[:, np.arange(len(TESTS)), judgement.observations[doubted, len(CAUSES) :]]
-        weights = np.where(ongoing, weights[1], weights[0])
+        ongoing, worst = self.blame[doubted].any(axis=1), judgement.p[doubted, 2:].argmax(axis=1)
+        results = judgement.observations[doubted, len(CAUSES) :]
+        weights = self._weights[(2 * ongoing + worst)[:, None], np.arange(len(TESTS)), results]
         self.blame[doubted] = blame = 0.8 * self.blame[doubted] + weights
-        # At first sight a spike and an offset are the same thing.
-        reasons = [
-            "spike" if not again and _REASONS[test] == "offset" else _REASONS[test]
-            for test, again in zip(blame.argmax(axis=1), ongoing[:, 0], strict=True)
-        ]
-        return dict(zip(doubted.nonzero()[0].tolist(), reasons, strict=True))
+        # At first sight every fault that begins with a jump is a spike.
+        weightiest = np.where(~ongoing & (weights[:, _GRADIENT] > 1), _GRADIENT, blame.argmax(axis=1))
+        return {index: _REASONS[test] for index, test in zip(doubted.nonzero()[0].tolist(), weightiest, strict=True)}
 
 
 def _weights_of_evidence(network: Network) -> Floats:
-    """[doubted before, test, result]: the bits for bad over good that a result adds. The last result is MISSING."""
+    """[move, test, result]: the bits that a result adds for a move, over staying good.
+
+    The moves are becoming 3, becoming 4, staying 3 and staying 4. The last result is MISSING.
+    """
     results = 1 + max(len(node.states) for node in network.observed)
     observations = np.full((len(TESTS), results, len(OBSERVED)), MISSING, np.int64)
     for test, node in enumerate(network.observed[len(CAUSES) :]):
@@ -76,5 +77,5 @@ def _weights_of_evidence(network: Network) -> Floats:
     rows = observations.reshape(-1, len(OBSERVED))
     costs = network.slice_costs(rows, np.zeros(len(rows), np.int64)).reshape(len(TESTS), results, 4, 4)
     bits = (costs[:, -1:] - costs) / COST_ONE_BIT
-    weights: Floats = np.stack([bits[..., 0, 2:].max(axis=-1), np.maximum(bits[..., 2, 2], bits[..., 3, 3])])
-    return weights - bits[..., 0, 0]
+    weights: Floats = np.moveaxis(bits[..., [0, 0, 2, 3], [2, 3, 2, 3]], -1, 0) - bits[..., 0, 0]
+    return weights

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,19 +22,23 @@ class Quantity:
     low: float
     high: float
 
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "error_bars": tuple(fields["error_bars"])})
+
 
 class Quantities:
     """The quantities of a site's channels, as arrays."""
 
     def __init__(self, by_unit: Mapping[str, Quantity], channels: Sequence[Channel]) -> None:
         each = [by_unit.get(channel.unit, by_unit[OTHER]) for channel in channels]
-        bars = np.array([quantity.error_bars for quantity in each]).reshape(-1, 4)
+        bars = np.array([quantity.error_bars for quantity in each], float).reshape(-1, 4)
         self._least_accuracy = bars[:, 0]
         self._relative_accuracy = np.array([quantity.relative_accuracy for quantity in each])
         self.bar_ratios: Floats = bars / bars[:, :1]
-        self.coarsest_resolution: Floats = np.array([quantity.coarsest_resolution for quantity in each])
-        self.low: Floats = np.array([quantity.low for quantity in each])
-        self.high: Floats = np.array([quantity.high for quantity in each])
+        self.coarsest_resolution: Floats = np.array([quantity.coarsest_resolution for quantity in each], float)
+        self.low: Floats = np.array([quantity.low for quantity in each], float)
+        self.high: Floats = np.array([quantity.high for quantity in each], float)
         units = np.array([channel.unit for channel in channels], dtype=str)
         self.same_unit: Floats = (units[:, None] == units).astype(float)
 

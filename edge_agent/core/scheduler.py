@@ -65,8 +65,9 @@ class Scheduler(Part):
     def checkers(self, suspects: Mask, asked: Mask) -> Mask:
         """The kin best placed to tell a suspicious reading from a real change."""
         chosen = np.zeros_like(asked)
-        if self._schedule.duty is None or self.account[3] < _MAX_DEBT_STEPS / 2 * self._income:
-            fitness = self._habits.kinship[suspects].max(axis=0, initial=0) * self.p_answer * (1 - self.p_bad) * ~asked
+        affordable = self._schedule.duty is None or self.account[3] < _MAX_DEBT_STEPS / 2 * self._income
+        if affordable and suspects.any():
+            fitness = self._habits.kinship[suspects].max(axis=0) * self.p_answer * (1 - self.p_bad) * ~asked
             best = np.argsort(-fitness, kind="stable")[:_CHECKERS]
             chosen[best] = fitness[best] > 0
         return self._whole_devices(chosen)

@@ -30,18 +30,19 @@ class Tracker(Part):
     PER_PAIR = ("cov",)
 
     def __init__(self, habits: Habits) -> None:
+        self._habits = habits
         self.known: Mask = habits.learnt_steps > 0
         self.mean: Floats = habits.level_mean.copy()
         self.cov: Floats = _START_SPREAD * (habits.level_cov + np.diag((0.03 * habits.level_sd) ** 2))
 
-    def advance(self, walk_cov: Floats, elapsed_s: float) -> None:
-        self.cov += walk_cov * elapsed_s
+    def advance(self, elapsed_s: float) -> None:
+        self.cov += self._habits.walk_cov * elapsed_s
 
-    def anchor(self, which: Mask, values: Floats, variance: Floats) -> None:
+    def anchor(self, which: Mask, values: Floats, elapsed_s: float) -> None:
         """Start these channels afresh at their readings, with no effect on the others."""
         self.mean[which], self.known[which] = values[which], True
         self.cov[which] = self.cov[:, which] = 0
-        self.cov[which, which] = variance[which]
+        self.cov[which, which] = self._habits.walk_rates[which] * elapsed_s
 
     def outlook(self, given: Mask, values: Floats) -> Outlook:
         read = given.nonzero()[0]

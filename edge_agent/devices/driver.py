@@ -35,6 +35,7 @@ class Device:
 
     common: Common
     open: Callable[[], Driver]
+    channels: tuple[Channel, ...] = ()  # those known without asking the hardware
 
 
 def all_missing(names: Sequence[str], fault: str) -> dict[str, Reading]:

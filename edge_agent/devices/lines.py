@@ -41,7 +41,7 @@ def configure(table: Table, common: Common) -> Device:
     poll = table.text("poll").encode() if "poll" in table else None
     baud = round(table.number("baud", 9600, least=50))
     options = Options(table.parsed("port", checked_url), baud, fields, separator.encode(), poll)
-    return Device(common, partial(Lines, common, options))
+    return Device(common, partial(Lines, common, options), tuple(field.channel for field in fields if field))
 
 
 def _field(table: Table, common: Common, sentinels: tuple[float, ...]) -> Field | None:

@@ -49,14 +49,15 @@ def configure(table: Table, common: Common) -> Device:
             raise renames.error(f"{rom} is named twice")
         names[rom.lower()] = channel.name
     options = Options(table.path("path", "/sys/bus/w1/devices"), names)
+    named = tuple(Channel(name, _UNIT, cost=common.cost) for name in names.values())
     if "power" not in table:
-        return Device(common, partial(W1, common, options))
+        return Device(common, partial(W1, common, options), named)
 
     power = table.table("power")
     power.allow("path", "off", "every")
     off_s = power.duration_s("off", "3s")
     switch = partial(PowerSwitch, power.path("path"), off_s, power.duration_s("every", "10min", least_s=2 * off_s))
-    return Device(common, lambda: W1(common, options, switch()))
+    return Device(common, lambda: W1(common, options, switch()), named)
 
 
 @dataclass

@@ -47,6 +47,8 @@ class Agent:
             self._parts = parts.pop_all()
         if site.limits:
             _log.warning("the [[limit]] tables are valid, but this version raises no alarms on them")
+        if strangers := bundle.strangers(self.engine.channels):
+            _log.warning("the model was not trained on %s: they are learnt as they come", ", ".join(strangers))
         _log.info("%s: %d channels, every %gs", site.gateway, len(self.engine.channels), site.interval_s)
         self._due_s: float | None = None
         self._began_s: float | None = None

@@ -1,13 +1,13 @@
 """Gradient descent, shared by both kinds of training."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from autograd import grad
 from autograd.misc import flatten
 
-Tick: TypeAlias = Callable[[int], None]  # told of each piece of work done, for a progress bar
+from edge_agent.lab.progress import Tick
 
 
 def minimise(loss: Callable[[Any], Any], start: Any, iterations: int, rate: float, tick: Tick) -> Any:
@@ -19,5 +19,5 @@ def minimise(loss: Callable[[Any], Any], start: Any, iterations: int, rate: floa
         mean, square = 0.9 * mean + 0.1 * slope, 0.99 * square + 0.01 * slope**2
         pace = rate * min(done / 20, 1 - (done - 1) / iterations)
         point = point - pace * mean / (1 - 0.9**done) / (np.sqrt(square / (1 - 0.99**done)) + 1e-7)
-        tick(1)
+        tick()
     return unflatten(point)

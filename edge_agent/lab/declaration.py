@@ -37,8 +37,9 @@ class Declared:
 
 def read_declaration(declaration: Mapping[str, Any]) -> list[Declared]:
     try:
-        name = "network"
-        nodes = {name: _node(name, fields) for name, fields in declaration.items()}
+        nodes = {}
+        for name, fields in declaration.items():
+            nodes[name] = _node(name, fields)
         hidden = {name for name, fields in declaration.items() if fields.get("hidden")}
         declared = []
         for name, fields in declaration.items():

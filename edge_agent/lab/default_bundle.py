@@ -6,6 +6,7 @@ usage: python -m edge_agent.lab.default_bundle OUT
 import sys
 import tomllib
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,10 @@ from edge_agent.core.quantity import Quantity
 from edge_agent.core.schedule import Schedule
 from edge_agent.gateway.model_file import MODELS
 from edge_agent.lab import fit_imputer, fit_quality
-from edge_agent.lab.adam import Tick
 from edge_agent.lab.compiler import compile_network
-from edge_agent.lab.progress import progress
+from edge_agent.lab.output import replacing
+from edge_agent.lab.progress import Stage, progress
 from edge_agent.simulation.assorted import assorted
-from edge_agent.simulation.faults import with_faults
 from edge_agent.simulation.reefer import reefer
 from edge_agent.simulation.scenario import Scenario
 from edge_agent.simulation.wharf import wharf
@@ -28,34 +28,36 @@ from edge_agent.simulation.wharf import wharf
 SEED = 20_000  # tests and the demo use small seeds, so they never meet a training site
 
 _ROUNDS = 3  # each round's examples come from the bundle that the round before made
-_SITES_PER_ROUND = 100
+_SITES_PER_ROUND = 120
 _STEPS_PER_SITE = 900
 _CNN_ITERATIONS = 5000
 _TABLE_ITERATIONS = 700
-_READINGS_PER_FAULT = 500
 
 
 def untrained_bundle(rng: np.random.Generator) -> Bundle:
     declaration = tomllib.loads((MODELS / "quality.toml").read_text("utf-8"))
     units = tomllib.loads((MODELS / "quantities.toml").read_text("utf-8"))
-    quantities = {unit: Quantity(**fields) for unit, fields in units.items()}
+    quantities = {unit: Quantity.from_fields(fields) for unit, fields in units.items()}
     return Bundle(compile_network(declaration), declaration, fit_imputer.untrained(rng), quantities, Snapshot((), {}))
 
 
-def build(tick: Tick, effort: float = 1.0) -> Bundle:
+def build(stage: Stage, effort: float = 1.0) -> Bundle:
     rng = np.random.default_rng(SEED)
     bundle = untrained_bundle(rng)
     priors, judged, slept = bundle.declaration, [], []
-    for _ in range(_ROUNDS):
-        for _ in range(max(1, round(effort * _SITES_PER_ROUND))):
+    sites, cnn_iterations, table_iterations = (
+        ceil(effort * each) for each in (_SITES_PER_ROUND, _CNN_ITERATIONS, _TABLE_ITERATIONS)
+    )
+    for number in range(1, _ROUNDS + 1):
+        tick = stage(f"Round {number}: simulating", 2 * sites * _STEPS_PER_SITE)
+        for _ in range(sites):
             site = _site(rng)
             count = len(site.history.channels)
             dead = rng.random(count) < rng.choice((0, 0, 0, 0.3))
             slept.append(fit_imputer.collect(bundle, site.history, Schedule(duty=rng.uniform(0.08, 0.5)), dead, tick))
-            faulty = with_faults(site, rng, count * _STEPS_PER_SITE // _READINGS_PER_FAULT).history
-            judged.append(fit_quality.collect(bundle, faulty, Schedule(duty=rng.choice((1, 1, 0.25))), tick))
-        cnn = fit_imputer.fit(bundle.cnn, slept, round(effort * _CNN_ITERATIONS), 0.003, rng, tick)
-        declaration = fit_quality.fit(priors, judged, round(effort * _TABLE_ITERATIONS), rng, tick)
+            judged.append(fit_quality.collect(bundle, site.history, Schedule(duty=rng.choice((1, 1, 0.25))), rng, tick))
+        cnn = fit_imputer.fit(bundle.cnn, slept, cnn_iterations, 0.003, rng, stage("  the CNN", cnn_iterations))
+        declaration = fit_quality.fit(priors, judged, table_iterations, rng, stage("  the tables", table_iterations))
         bundle = replace(bundle, network=compile_network(declaration), declaration=declaration, cnn=cnn)
     return bundle
 
@@ -70,6 +72,5 @@ def _site(rng: np.random.Generator) -> Scenario:
 
 
 if __name__ == "__main__":
-    work = _ROUNDS * (2 * _SITES_PER_ROUND * _STEPS_PER_SITE + _CNN_ITERATIONS + _TABLE_ITERATIONS)
-    with progress("Training", work) as advance:
-        Path(sys.argv[1]).write_bytes(to_bytes(build(advance)))
+    with progress() as stage, replacing(Path(sys.argv[1]), ()) as file:
+        file.write(to_bytes(build(stage)))

@@ -14,7 +14,8 @@ from edge_agent.core.engine import Engine
 from edge_agent.core.history import History
 from edge_agent.core.imputer import FEATURES, INPUT_SCALE, OUTPUT_SCALE, OUTPUTS, WINDOW_STEPS
 from edge_agent.core.schedule import Schedule
-from edge_agent.lab.adam import Tick, minimise
+from edge_agent.lab.adam import minimise
+from edge_agent.lab.progress import Tick
 from edge_agent.lab.replay import elapsed, replay
 from edge_agent.lab.tflite_writer import write_tflite
 
@@ -37,12 +38,12 @@ def collect(bundle: Bundle, history: History, schedule: Schedule, dead: Mask, ti
     silenced[len(history) // 4 :, dead] = np.nan
     engine = Engine(bundle, history.channels, schedule)
     windows, means, variances, rates = [], [], [], []
-    for _ in replay(engine, replace(history, values=silenced)):
-        windows.append(engine.imputer.window.copy())
-        means.append(np.where(engine.tracker.known, engine.tracker.mean, np.nan))
-        variances.append(engine.tracker.cov.diagonal().copy())
+    for _ in replay(engine, replace(history, values=silenced), tick):
+        outlook, _, _, imputation = engine.assess()
+        windows.append(imputation.window)
+        means.append(np.where(np.isnan(imputation.value), np.nan, outlook.mean))
+        variances.append(outlook.cov.diagonal().copy())
         rates.append(engine.habits.walk_rates)
-        tick(1)
     mean, variance = np.array(means)[:-1], np.array(variances)[:-1]
     next_variance = variance + np.array(rates)[:-1] * np.array(elapsed(history))[1:, None]
     now = (history.values[:-1] - mean) / np.sqrt(np.where(variance > 0, variance, np.nan))

@@ -22,15 +22,18 @@ from edge_agent.core.memory import PER_READING_S
 from edge_agent.core.quality import CAUSES, OBSERVED
 from edge_agent.core.schedule import Schedule
 from edge_agent.core.verdict import Flag
-from edge_agent.lab.adam import Tick, minimise
+from edge_agent.lab.adam import minimise
 from edge_agent.lab.compiler import compile_network
 from edge_agent.lab.declaration import Declared, read_declaration
+from edge_agent.lab.progress import Tick
 from edge_agent.lab.replay import replay
+from edge_agent.simulation.faults import add_faults
 
 _FITTED = TESTS.keys() - {"gross"}
+_READINGS_PER_FAULT = 400
 _RUN_READINGS = 40
 _BATCH_RUNS = 128
-_FALSE_ALARM_WEIGHT = 5.0  # faults are far commoner in the examples than in the field
+_FALSE_ALARM_WEIGHT = 3.0  # faults are far commoner in the examples than in the field
 _FLAGS = np.arange(1, 5)
 _COUNTING_WEIGHT = 0.03
 _PRIOR_WEIGHT = 2e-5
@@ -46,24 +49,25 @@ class Examples(NamedTuple):
     p_before: Floats  # the engine's belief at the reading before
 
 
-def collect(bundle: Bundle, history: History, schedule: Schedule, tick: Tick) -> Examples:
-    """What the tests find in a history. That depends on what is trusted, so the real engine runs."""
+def collect(bundle: Bundle, history: History, schedule: Schedule, rng: np.random.Generator, tick: Tick) -> Examples:
+    """What the tests find in a history with faults added. That depends on what is trusted, so the real engine runs."""
+    history, _ = add_faults(history, rng, 1 + history.values.size // _READINGS_PER_FAULT)
     engine = Engine(bundle, history.channels, schedule)
     observations, beliefs = [], []
-    for _ in replay(engine, history):
-        observations.append(engine.judgement.observations)
-        beliefs.append(engine.judgement.p)
-        tick(1)
+    for _ in replay(engine, history, tick):
+        observations.append(engine.assess().judgement.observations)
+        beliefs.append(engine.assess().judgement.p)
     by_channel = np.stack(observations, axis=1)
     channel, row = np.nonzero(by_channel[:, :, len(CAUSES)] != MISSING)
     before = np.where(np.diff(channel, prepend=-1), row - 1, np.roll(row, 1))
     elapsed_ms = 1000 * (history.time_s[row] - history.time_s[before] + PER_READING_S)
-    p_before = np.stack(beliefs, axis=1)[channel, before]
+    p = np.stack(beliefs, axis=1)
+    p_before, doubted = p[channel, before], p[channel, row, 2:].sum(axis=1) >= 0.5
     labels = history.labels[row, channel]
     # The end of a fault that went unseen looks just like the start of one, and would teach that jumps are harmless.
-    unseen_end = (np.roll(labels, 1) > Flag.GOOD) & (labels == Flag.GOOD) & (p_before[:, 2:].sum(axis=1) < 0.5)
-    for end in np.flatnonzero(unseen_end):
-        labels[end : end + _RUN_READINGS] = UNLABELLED
+    onsets = np.flatnonzero(doubted & ~np.roll(doubted, 1))
+    for onset in onsets[(labels[onsets - 1] > Flag.GOOD) & (labels[onsets] == Flag.GOOD)]:
+        labels[onset : onset + np.argmin(doubted[onset:])] = UNLABELLED
     return Examples(by_channel[channel, row], elapsed_ms.astype(np.int64), labels, p_before)
 
 

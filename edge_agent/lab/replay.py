@@ -8,9 +8,10 @@ import numpy as np
 from edge_agent.core.engine import Engine
 from edge_agent.core.history import History
 from edge_agent.core.verdict import Verdicts
+from edge_agent.lab.progress import Tick
 
 
-def replay(engine: Engine, history: History) -> Iterator[Verdicts]:
+def replay(engine: Engine, history: History, tick: Tick = lambda: None) -> Iterator[Verdicts]:
     """The verdicts of each row in turn. The engine sees only the cells that it asks for."""
     visits = deque(history.visits)
     for row, (time_s, elapsed_s) in enumerate(zip(history.time_s.tolist(), elapsed(history), strict=True)):
@@ -21,6 +22,7 @@ def replay(engine: Engine, history: History) -> Iterator[Verdicts]:
         while engine.wanted():
             engine.answer_row(history.values[row])
         yield engine.finish()
+        tick()
 
 
 def elapsed(history: History) -> list[float]:

@@ -4,7 +4,7 @@ Three things are learnt: the site's habits, the quality tables (from the history
 added, and from any labels), and the CNN. Time is bounded by working on stretches spread over the history.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import cycle
 from math import inf
@@ -23,40 +23,46 @@ from edge_agent.core.quantity import Quantities
 from edge_agent.core.schedule import Schedule
 from edge_agent.core.verdict import Flag
 from edge_agent.lab import fit_imputer, fit_quality
-from edge_agent.lab.adam import Tick
 from edge_agent.lab.compiler import compile_network
+from edge_agent.lab.progress import Stage, Tick
 from edge_agent.lab.replay import elapsed, replay
-from edge_agent.simulation.faults import add_faults
 
 MIN_ROWS = 100
-WORK = 1000  # what `tick` is told in all
 
 _STRETCH_ROWS = 1000
 _MAX_ROWS = 16_000  # for each pass of the engine
 _MAX_READINGS = 200_000
 _MAX_REPEATS = 4  # of a short history, with other faults and duties
-_READINGS_PER_FAULT = 500
-_DUTIES = (0.25, 0.125, 0.4, 0.18)
+_TABLE_ITERATIONS = 150
+_CNN_ITERATIONS = 1500
 _YEAR_S = 360 * 86400
 
 
-def train(default: Bundle, history: History, tick: Tick) -> Bundle:
-    """The same history always gives the same bundle."""
+def train(default: Bundle, history: History, schedule: Schedule, stage: Stage) -> Bundle:
+    """The same history always gives the same bundle. It serves any schedule, and the given one best."""
     rng = np.random.default_rng(0)
     budget_rows = min(_MAX_ROWS, _MAX_READINGS // len(history.channels))
-    stretches = [_vetted(default, stretch, tick) for stretch in _stretches(history, budget_rows)]
+    stretches = _stretches(history, budget_rows)
+    rows = sum(map(len, stretches))
+    repeats = min(max(budget_rows // rows, 1), _MAX_REPEATS)
+
+    tick = stage("Looking for faults", rows)
+    stretches = [_vetted(default, stretch, tick) for stretch in stretches]
     clean = [replace(each, values=np.where(each.labels == Flag.GOOD, each.values, np.nan)) for each in stretches]
     bundle = replace(default, profile=_profile(default, history, clean))
 
-    judged = []
-    for stretch, duty in zip(_repeated(stretches, budget_rows), cycle((1, 1, 1, 0.25, 1))):
-        faulty, _ = add_faults(stretch, rng, 1 + stretch.values.size // _READINGS_PER_FAULT)
-        # A profile has seen the very readings that it is tried on, and the tables would come to rely on
-        # that. So every other stretch is judged as a new site.
-        judged.append(fit_quality.collect(bundle if len(judged) % 2 else default, faulty, Schedule(duty=duty), tick))
-    declaration = fit_quality.fit(default.declaration, judged, 150, rng, tick)
+    tick = stage("Learning to judge", rows * repeats + _TABLE_ITERATIONS)
+    sleeping = schedule if schedule.sleeps else Schedule(duty=0.25)
+    # A profile has seen the very readings that it is tried on, and the tables would come to rely on that.
+    # So every other stretch is judged as a new site.
+    trials = zip(stretches * repeats, cycle((default, bundle)), cycle((Schedule(), Schedule(), sleeping)))
+    judged = [fit_quality.collect(judge, stretch, pace, rng, tick) for stretch, judge, pace in trials]
+    declaration = fit_quality.fit(default.declaration, judged, _TABLE_ITERATIONS, rng, tick)
     bundle = replace(bundle, network=compile_network(declaration), declaration=declaration)
-    return replace(bundle, cnn=_adapted_cnn(bundle, list(_repeated(clean, budget_rows)), rng, tick))
+
+    tick = stage("Learning to estimate", rows * repeats + _CNN_ITERATIONS)
+    schedules = (sleeping, Schedule(duty=0.125), Schedule(duty=0.4), Schedule(duty=0.18))
+    return replace(bundle, cnn=_adapted_cnn(bundle, zip(clean * repeats, cycle(schedules)), rng, tick))
 
 
 def _stretches(history: History, budget_rows: int) -> list[History]:
@@ -72,17 +78,9 @@ def _stretches(history: History, budget_rows: int) -> list[History]:
     return [history.stretch(start, start + length) for start in starts]
 
 
-def _repeated(stretches: Sequence[History], budget_rows: int) -> Iterator[History]:
-    for _ in range(min(max(budget_rows // sum(map(len, stretches)), 1), _MAX_REPEATS)):
-        yield from stretches
-
-
 def _vetted(default: Bundle, history: History, tick: Tick) -> History:
     """Unlabelled readings are presumed good, unless the default bundle is sure that they are not."""
-    p_bad = []
-    for verdicts in replay(Engine(default, history.channels, Schedule()), history):
-        p_bad.append(verdicts.p_bad)
-        tick(1)
+    p_bad = [verdicts.p_bad for verdicts in replay(Engine(default, history.channels, Schedule()), history, tick)]
     presumed = np.where(np.array(p_bad) < 0.99, Flag.GOOD, UNLABELLED)
     return replace(history, labels=np.where(history.labels == UNLABELLED, presumed, history.labels))
 
@@ -113,14 +111,16 @@ def _climate(history: History) -> tuple[Floats, Floats]:
     return middle, spread
 
 
-def _adapted_cnn(bundle: Bundle, clean: Sequence[History], rng: np.random.Generator, tick: Tick) -> Cnn:
+def _adapted_cnn(
+    bundle: Bundle, trials: Iterable[tuple[History, Schedule]], rng: np.random.Generator, tick: Tick
+) -> Cnn:
     """The CNN after further training, if that does better on the last part of each stretch."""
     earlier, later = [], []
-    for stretch, duty in zip(clean, cycle(_DUTIES)):
+    for stretch, schedule in trials:
         dead = np.zeros(len(stretch.channels), bool)
-        windows, targets = fit_imputer.collect(bundle, stretch, Schedule(duty=duty), dead, tick)
+        windows, targets = fit_imputer.collect(bundle, stretch, schedule, dead, tick)
         cut = int(0.85 * len(windows))
         earlier.append(fit_imputer.Examples(windows[:cut], targets[:cut]))
         later.append(fit_imputer.Examples(windows[cut:], targets[cut:]))
-    adapted = fit_imputer.fit(bundle.cnn, earlier, 1500, 0.001, rng, tick)
+    adapted = fit_imputer.fit(bundle.cnn, earlier, _CNN_ITERATIONS, 0.001, rng, tick)
     return min(bundle.cnn, adapted, key=lambda cnn: fit_imputer.misfit(cnn, later))

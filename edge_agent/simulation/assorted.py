@@ -9,7 +9,7 @@ from edge_agent.simulation.scenario import Scenario, healthy, lagged, log_unifor
 
 def assorted(rng: np.random.Generator, steps: int) -> Scenario:
     """From one sensor to a dozen, from dead steady to wild, read every 0.1 s to every hour."""
-    count = int(rng.choice((1, 2, 2, 3, 4, 6, 9, 12)))
+    count = int(rng.choice((1, 1, 1, 2, 2, 2, 3, 4, 6, 9, 12)))
     unrest = np.exp(rng.uniform(0.1, 0.8) * wander(rng, steps, log_uniform(rng, 10, 150)))
     own = np.column_stack([_influence(rng, steps, unrest, False) for _ in range(count)])
     seasons = np.exp(rng.uniform(0, 0.8) * lagged(wander(rng, (steps, count), 400), 30))  # a sunny corner, say
@@ -56,5 +56,5 @@ def _influence(rng: np.random.Generator, steps: int, unrest: Floats, shared: boo
         case _:  # a rough walk
             shape = lagged(unrest * rng.standard_t(4, steps), log_uniform(rng, 5, 500))
     shape = shape - shape.mean()
-    influence: Floats = shape / (shape.std() + 1e-9) + rng.uniform(0, 0.5) * wander(rng, steps, 2000)
+    influence: Floats = shape / (shape.std() + 1e-9) + log_uniform(rng, 0.1, 2) * lagged(wander(rng, steps, 1000), 40)
     return influence

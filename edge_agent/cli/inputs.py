@@ -1,0 +1,34 @@
+"""The arguments that `train` and `replay` share."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from edge_agent.core.errors import InputError
+from edge_agent.core.history import History
+from edge_agent.gateway.config import Site, load_site
+from edge_agent.lab.tables import read_history
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="tidy tables")
+    parser.add_argument("--service", type=Path, metavar="service.csv", help="when sensors were cleaned or calibrated")
+    parser.add_argument("--config", type=Path, metavar="site.toml", help="use this site's devices, costs and schedule")
+
+
+def input_paths(args: argparse.Namespace) -> list[Path | None]:
+    return [*args.files, args.service, args.config]
+
+
+def read_inputs(args: argparse.Namespace) -> tuple[History, Site | None]:
+    """Channels that the site names wake together and cost what they would on its gateway."""
+    site = load_site(args.config) if args.config else None
+    history = read_history(args.files, args.service)
+    named = {each.name.casefold(): each for device in (site.devices if site else ()) for each in device.channels}
+    channels = []
+    for channel in history.channels:
+        configured = named.get(channel.name.casefold(), channel)
+        if configured.unit != channel.unit:
+            raise InputError(f"{args.config} has {configured.heading!r}, but the table has {channel.heading!r}")
+        channels.append(replace(configured, name=channel.name))
+    return replace(history, channels=tuple(channels)), site

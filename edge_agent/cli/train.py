@@ -1,0 +1,24 @@
+"""`edge-agent train`: a site's model bundle from its history."""
+
+import argparse
+from pathlib import Path
+
+from edge_agent.cli.inputs import add_inputs, input_paths, read_inputs
+from edge_agent.core.bundle import to_bytes
+from edge_agent.core.schedule import Schedule
+from edge_agent.gateway.model_file import load_bundle
+from edge_agent.lab.output import replacing
+from edge_agent.lab.progress import progress
+from edge_agent.lab.train import train
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="site.model", help="the bundle to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    with replacing(args.out, input_paths(args)) as file, progress() as stage:
+        history, site = read_inputs(args)
+        file.write(to_bytes(train(load_bundle(None), history, site.schedule if site else Schedule(), stage)))
+    print(f"{args.out}: trained on {len(history.channels)} channels, from a history of {len(history):,} rows")

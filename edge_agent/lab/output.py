@@ -1,0 +1,64 @@
+"""Writing results so that a failure half way costs no file that the user had."""
+
+import csv
+import gzip
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO
+
+from edge_agent.core.errors import InputError
+from edge_agent.core.verdict import FIELDS, Flag, Verdicts
+
+# QARTOD has no "probably good" and no "estimated"; its 2 means "not evaluated".
+SCALES: dict[str, Mapping[int, int]] = {"ioc": {}, "qartod": {Flag.PROBABLY_GOOD: 3, Flag.ESTIMATED: 9}}
+
+_CHANNEL, _FLAG = FIELDS.index("channel"), FIELDS.index("flag")
+
+
+@contextmanager
+def replacing(path: Path, inputs: Iterable[Path | None]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole."""
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also an input: choose another --out")
+    if path.exists() and not path.is_file():  # a pipe or a terminal
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: its folder does not exist")
+    partial = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_verdicts(file: BinaryIO, steps: Iterable[Verdicts], scale: str, zipped: bool) -> Counter[int]:
+    """Write CSV, and count the flags on the IOC scale."""
+    counts: Counter[int] = Counter()
+    with (
+        gzip.GzipFile(filename="", fileobj=file, mode="wb") if zipped else nullcontext(file) as sink,
+        io.TextIOWrapper(sink, "utf-8", newline="") as text,
+    ):
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(FIELDS)
+        for verdicts in steps:
+            counts.update(verdicts.flag.tolist())
+            for row in verdicts.rows():
+                cells: list[object] = list(row.values())
+                cells[_CHANNEL] = _as_text(str(cells[_CHANNEL]))
+                cells[_FLAG] = SCALES[scale].get(int(row["flag"] or 0), cells[_FLAG])
+                writer.writerow(cells)
+    return counts
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return f"'{name}" if name[0] in "=+-@" else name

@@ -1,0 +1,43 @@
+"""Running the engine over arrays, for tests."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from edge_agent.core.channel import Channel
+from edge_agent.core.engine import Engine
+from edge_agent.core.schedule import Schedule
+from edge_agent.gateway.model_file import load_bundle
+from edge_agent.lab.replay import replay
+from edge_agent.simulation.scenario import healthy
+
+BUNDLE = load_bundle(None)
+COLUMNS = ("value", "estimate", "error_bar", "flag", "p_bad")
+
+
+def site(values, interval_s=600, unit="degC", visits=()):
+    channels = [Channel(f"s{index}", unit) for index in range(values.shape[1])]
+    return healthy(channels, interval_s, np.array(values, float), visits)
+
+
+def gather(steps):
+    steps = list(steps)
+    out = SimpleNamespace(**{name: np.array([getattr(step, name) for step in steps]) for name in COLUMNS})
+    out.reasons = [step.reasons for step in steps]
+    out.read, out.bad = out.flag < 8, np.isin(out.flag, (3, 4))
+    return out
+
+
+def run(history, **schedule):
+    return gather(replay(Engine(BUNDLE, history.channels, Schedule(**schedule)), history))
+
+
+def same(a, b, rows=slice(None)):
+    return all(np.array_equal(getattr(a, name)[rows], getattr(b, name)[rows], equal_nan=True) for name in COLUMNS)
+
+
+def cold_room(steps, count, seed=0, swing=0.5, noise=0.04):
+    """DS18B20 probes that ride one compressor cycle."""
+    rng = np.random.default_rng(seed)
+    cycle = swing * np.sin(np.arange(steps) / 7 + seed)[:, None]
+    return np.round((-18 + rng.normal(0, 0.4, count) + cycle + rng.normal(0, noise, (steps, count))) * 16) / 16

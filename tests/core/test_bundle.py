@@ -1,0 +1,94 @@
+import hashlib
+import io
+import struct
+import tomllib
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_agent.core.bundle import from_bytes, to_bytes
+from edge_agent.core.errors import InputError
+from edge_agent.core.quality import OBSERVED
+from edge_agent.gateway.model_file import MODELS, load_bundle
+from edge_agent.lab.compiler import compile_network
+from edge_agent.lab.default_bundle import build, untrained_bundle
+
+DATA = (MODELS / "default.model").read_bytes()
+HEADER = 52
+
+
+def members(data):
+    with zipfile.ZipFile(io.BytesIO(data[HEADER:])) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def resealed(changes):
+    """The default bundle with some members changed, and a checksum that fits."""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in (members(DATA) | changes).items():
+            archive.writestr(name, data)
+    return DATA[:20] + hashlib.sha256(packed.getvalue()).digest() + packed.getvalue()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def test_a_bundle_survives_the_round_trip():
+    assert members(to_bytes(from_bytes(DATA))) == members(DATA)
+
+
+@given(st.integers(0, 60) | st.integers(0, len(DATA) - 1), st.integers(1, 255))
+def test_any_changed_byte_or_cut_is_refused(place, flip):
+    for damaged in (DATA[:place], DATA[:place] + bytes([DATA[place] ^ flip]) + DATA[place + 1 :]):
+        with pytest.raises(InputError):
+            from_bytes(damaged)
+
+
+def test_a_newer_format_says_to_upgrade():
+    with pytest.raises(InputError, match=r"format 2 .* upgrade"):
+        from_bytes(DATA[:16] + struct.pack("<I", 2) + DATA[20:])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"manifest.json": b"[]"},
+        {"manifest.json": b"{"},
+        {"quality/table.npy": npy(np.array([{"a": 1}], object))},
+        {"quality/table.npy": npy(np.zeros((3, 4, 4), np.int32))},
+        {"quality/table.npy": b""},
+        {"cnn/0/bias.npy": npy(np.zeros(3, np.int32))},
+        {"imputer.tflite": b"not a model"},
+        {"padding": bytes(65 << 20)},
+    ],
+    ids=["list", "cut json", "pickle", "short table", "empty array", "wrong bias", "bad tflite", "bomb"],
+)
+def test_nonsense_under_a_good_checksum_is_refused(changes, tmp_path):
+    (tmp_path / "site.model").write_bytes(resealed(changes))
+    with pytest.raises(InputError, match=r"site\.model: the model"):
+        load_bundle(tmp_path / "site.model")
+
+
+def test_the_default_bundle_is_built_from_the_declarations_beside_it():
+    shipped, declared = load_bundle(None), tomllib.loads((MODELS / "quality.toml").read_text("utf-8"))
+
+    def structure(declaration):
+        return {name: {**fields, "table": None} for name, fields in declaration.items()}
+
+    assert structure(shipped.declaration) == structure(declared)
+    assert tuple(node.name for node in shipped.network.observed) == OBSERVED
+    assert np.abs(compile_network(shipped.declaration).table - shipped.network.table).max() < 20_000  # of 2**24 a bit
+    assert shipped.quantities == untrained_bundle(np.random.default_rng(0)).quantities
+
+
+def test_the_recipe_for_the_default_bundle_runs_and_repeats():
+    first, second = (to_bytes(build(lambda *_: lambda: None, effort=0.005)) for _ in range(2))
+    assert first == second
+    assert (
+        from_bytes(first).declaration["residual"] != untrained_bundle(np.random.default_rng(0)).declaration["residual"]
+    )

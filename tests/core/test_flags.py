@@ -1,0 +1,111 @@
+"""What the default bundle flags, and what it must not."""
+
+import numpy as np
+import pytest
+from driving import cold_room, run, site
+
+from edge_agent.core.channel import Visit
+from edge_agent.simulation.reefer import reefer
+from edge_agent.simulation.scenario import START_S
+
+ROOMS = {"cycling": {}, "quiet": {"swing": 0}, "constant": {"swing": 0, "noise": 0}}
+
+
+@pytest.mark.parametrize("interval_s", [0.1, 60, 3600])
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("room", ROOMS)
+@pytest.mark.parametrize("offset_c", [10, -40])
+def test_a_gross_fault_is_flagged_until_mended_and_only_then_forgiven(interval_s, count, room, offset_c):
+    values = cold_room(330, count, **ROOMS[room])
+    values[30:180, 0] += offset_c
+    out = run(site(values, interval_s))
+    assert not out.bad[:30].any()
+    assert out.bad[32:180, 0].all()
+    assert np.abs(out.estimate[32:180, 0] + 18).max() < 3
+    assert out.bad[:, 1:].sum() <= 0.01 * out.bad[:, 1:].size
+    assert (out.flag[280:, 0] == 1).mean() > 0.9
+
+
+@pytest.mark.parametrize("schedule", [{"duty": 0.25}, {"duty": 0.1}, {"tolerance": 0.5}], ids=str)
+def test_a_gross_fault_is_flagged_on_a_sleeping_site_too(schedule):
+    values = cold_room(300, 5)
+    values[30:, 0] += 15
+    out = run(site(values), **schedule)
+    assert out.bad[30:, 0][out.read[30:, 0]][2:].all()
+    assert out.read[30:, 0].sum() > 8
+
+
+@pytest.mark.parametrize(
+    ("reason", "spoil"),
+    [
+        ("spike", lambda x, rng: x + 8 * (np.arange(len(x)) == 0)),
+        ("offset", lambda x, rng: x + 8),
+        ("stuck", lambda x, rng: x[0] + 0 * x),
+        ("noise", lambda x, rng: x + rng.normal(0, 1, len(x))),
+        ("drift", lambda x, rng: x + np.linspace(0, 4, len(x))),
+    ],
+)
+def test_the_reason_names_the_fault(reason, spoil):
+    values = cold_room(400, 5, swing=2)
+    values[300:, 0] = spoil(values[300:, 0], np.random.default_rng(0))
+    reasons = [step[0] for step in run(site(values)).reasons[300:] if 0 in step]
+    assert max(reasons, key=reasons.count) == reason
+
+
+@pytest.mark.parametrize("duty", [1, 0.25])
+def test_doors_defrosts_and_a_failed_compressor_are_no_sensor_faults(duty):
+    flagged = read = 0
+    for seed in range(6):
+        scenario = reefer(np.random.default_rng(seed), 600)
+        out = run(scenario.history, duty=duty)
+        for event in scenario.events:
+            flagged += out.bad[event.start : event.stop].sum()
+            read += out.read[event.start : event.stop].sum()
+    assert flagged < 0.01 * read
+
+
+@pytest.mark.parametrize("count", [2, 4, 9])
+@pytest.mark.parametrize("duty", [1, 0.25])
+def test_a_jump_that_all_sensors_share_is_real(count, duty):
+    values = cold_room(200, count)
+    values[120:] += 15
+    out = run(site(values), duty=duty)
+    assert out.bad.mean() < 0.01
+    assert np.abs(out.estimate - values)[140:].max() < 2
+
+
+@pytest.mark.parametrize("rise_c", [0.05, 0.3])
+def test_a_lone_probe_in_a_warming_container_is_believed(rise_c):
+    values = cold_room(400, 1)
+    values[300:, 0] += rise_c * np.arange(100)
+    assert run(site(values)).bad[300:].mean() < 0.1
+
+
+def test_a_service_visit_makes_a_shifted_sensor_good_at_once():
+    values = cold_room(200, 1)
+    values[60:] += 12
+    out = run(site(values, 600, visits=[Visit(START_S + 600 * 120, "s0", "calibrated")]))
+    assert out.bad[62:120].all()
+    assert not out.bad[120:].any()
+
+
+def test_a_service_visit_also_clears_a_sensor_that_no_longer_fits_its_partners():
+    values = cold_room(500, 4, swing=2)
+    values[300:, 0] += 6
+    out = run(site(values, 600, visits=[Visit(START_S + 600 * 350, "s0", "calibrated")]))
+    assert out.bad[302:350, 0].all()
+    assert out.bad[350:].mean() < 0.01
+
+
+def test_a_sensor_long_uncleaned_is_trusted_less():
+    history = [site(cold_room(60, 1), visits=[Visit(START_S - days * 86400, "s0", "cleaned")]) for days in (1, 100)]
+    fresh, old = (run(each).p_bad[30:].mean() for each in history)
+    assert old > 2 * fresh
+
+
+def test_a_wild_first_reading_does_not_blind_it():
+    values = cold_room(120, 3)
+    values[0, 0], values[60:, 0] = 85, 10
+    out = run(site(values))
+    assert not out.bad[10:60].any()
+    assert out.bad[62:, 0].all()

@@ -1,0 +1,137 @@
+"""The scheduler and the estimates, with the default bundle."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import cold_room, run, site
+
+from edge_agent.core.channel import Channel
+from edge_agent.core.errors import InputError
+from edge_agent.core.schedule import Schedule
+from edge_agent.simulation.reefer import reefer
+from edge_agent.simulation.scenario import wander
+from edge_agent.simulation.wharf import wharf
+
+
+@pytest.fixture(scope="module")
+def container():
+    return reefer(np.random.default_rng(1), 1200).history
+
+
+def longest_gap(read):
+    return max(np.diff(np.flatnonzero(np.r_[True, column, True])).max() for column in read.T)
+
+
+def priced(history, *devices):
+    channels = [
+        replace(channel, device=name, cost=cost)
+        for channel, (name, cost) in zip(history.channels, devices, strict=True)
+    ]
+    return replace(history, channels=tuple(channels))
+
+
+@pytest.mark.parametrize("duty", [0.5, 0.25, 0.125])
+def test_a_duty_is_kept_and_beats_taking_turns(container, duty):
+    out = run(container, duty=duty)
+    assert 0.85 * duty < out.read.mean() < 1.03 * duty
+    turns = (np.arange(len(container))[:, None] + np.arange(9)) % round(1 / duty) == 0
+    held = pd.DataFrame(np.where(turns, container.values, np.nan)).ffill().to_numpy()
+    error = np.abs(out.estimate - container.values)
+    assert error.mean() < 0.7 * np.nanmean(np.abs(held - container.values))
+    assert 0.9 < (error <= out.error_bar)[~out.read].mean() < 0.99
+
+
+@pytest.mark.parametrize("count", [1, 2, 40])
+def test_a_duty_is_kept_for_any_number_of_channels(count):
+    assert run(site(cold_room(400, count)), duty=0.25).read.mean() == pytest.approx(0.24, abs=0.02)
+
+
+def test_a_tolerance_is_kept_and_a_looser_one_costs_less(container):
+    shares = []
+    for tolerance in (0.3, 1):
+        out = run(container, tolerance=tolerance)
+        assert (np.abs(out.estimate - container.values) <= tolerance).mean() > 0.95
+        assert out.error_bar[out.flag == 8].max() <= tolerance
+        shares.append(out.read.mean())
+    assert shares[1] < 0.6 * shares[0]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "cap_steps"),
+    [
+        ({"tolerance": 100}, 16),
+        ({"duty": 0.1}, 30),
+        ({"duty": 0.02, "max_sleep_s": 3000}, 5),
+        ({"tolerance": 100, "max_sleep_s": 900}, 1),
+    ],
+    ids=str,
+)
+def test_no_sensor_sleeps_past_the_cap(schedule, cap_steps):
+    values = cold_room(300, 3, swing=3)
+    values[:, 0] = 4  # never worth a reading
+    assert longest_gap(run(site(values), **schedule).read) == cap_steps
+
+
+def test_a_restless_sensor_is_woken_more_than_a_calm_one():
+    values = wander(np.random.default_rng(0), (800, 2), 100) * [5, 0.5]
+    restless, calm = run(site(values), duty=0.25).read[200:].mean(axis=0)
+    assert restless > 2 * calm
+
+
+def test_of_two_sensors_that_say_the_same_the_cheap_one_is_woken():
+    values = np.repeat(3 * wander(np.random.default_rng(0), (800, 1), 100), 2, axis=1)
+    read = run(priced(site(values), ("", 1), ("", 5)), duty=0.2).read
+    assert read[200:, 0].mean() > 2 * read[200:, 1].mean()
+    assert (read @ [1, 5]).mean() < 0.2 * 6 * 1.03
+
+
+def test_a_device_wakes_whole_and_a_free_one_never_sleeps():
+    read = run(priced(site(cold_room(300, 4)), ("logger", 1), ("logger", 1), ("", 1), ("mains", 0)), duty=0.25).read
+    assert np.array_equal(read[:, 0], read[:, 1])
+    assert read[:, 3].all()
+    assert read[:, 0].mean() < 0.4
+
+
+def test_a_dead_sensor_neither_eats_the_duty_nor_is_forgotten():
+    values = cold_room(700, 4)
+    values[100:500, 0] = np.nan
+    out = run(site(values), duty=0.25)
+    assert (out.flag[200:500, 0] == 9).mean() < 0.2
+    assert out.read[200:500, 1:].mean() > 0.2
+    assert (out.flag[550:, 0] == 1).mean() > 0.12
+
+
+def test_a_dead_sensor_follows_its_neighbours_and_its_bar_keeps_growing():
+    history = wharf(np.random.default_rng(2), 1500).history
+    truth = history.values[:, 2].copy()
+    history.values[500:, 2] = np.nan
+    out = run(history)
+    assert np.abs(out.estimate[500:, 2] - truth[500:]).mean() < 0.4 * np.abs(truth[499] - truth[500:]).mean()
+    assert out.error_bar[-100:, 2].mean() > 1.3 * out.error_bar[550:650, 2].mean()
+
+
+def test_with_every_sensor_silent_the_bars_grow_without_bound():
+    values = cold_room(2100, 2)
+    values[100:] = np.nan
+    bars = run(site(values)).error_bar[[105, 300, 2099]]
+    assert (bars[1:] > 2 * bars[:-1]).all()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"duty": 0}, {"duty": 25}, {"duty": np.nan}, {"tolerance": -1}, {"duty": 0.5, "tolerance": 1}, {"max_sleep_s": 0}],
+    ids=str,
+)
+def test_a_senseless_schedule_is_refused(fields):
+    with pytest.raises(InputError):
+        Schedule(**fields)
+
+
+def test_channels_of_any_unit_or_none_are_estimated():
+    values = 1013 + 8 * wander(np.random.default_rng(0), (600, 1), 200) + np.zeros(2)
+    history = replace(site(values), channels=(Channel("a", "hPa"), Channel("b")))
+    out = run(history, duty=0.25)
+    assert not out.bad.any()
+    assert (np.abs(out.estimate - values) <= out.error_bar)[~out.read].mean() > 0.88
