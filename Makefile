@@ -28,8 +28,9 @@ test: .venv/installed-dev mosquitto
 model: .venv/installed-lab
 	$(BIN)/python -m edge_agent.lab.default_bundle models/default.model
 
-bench: .venv/installed-dev
-	$(BIN)/python benchmarks/run.py
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/accuracy.py
 
 # One stamp per extra.
 .venv/installed-%: setup.cfg | $(BIN)/pip

@@ -33,7 +33,7 @@ from edge_agent.core.scheduler import Scheduler
 from edge_agent.core.tracker import Outlook, Tracker
 from edge_agent.core.verdict import Flag, Verdicts
 
-MAX_ROUNDS = 4
+MAX_ROUNDS = 8
 
 _MIN_ELAPSED_S = 0.001
 _SUSPICIOUS_SURPRISE = 6.0

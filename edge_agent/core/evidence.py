@@ -162,7 +162,7 @@ class Evidence(Part):
         limited = np.minimum(speed, 4 * np.hypot(self.typical, floor))
         _move(self.typical, limited, np.maximum(first, 0.15), changed)
         _move(self.calm, limited, np.maximum(first, np.minimum(pace_s / _CALM_MEMORY_S, 0.03)), sound)
-        _move(self.p_repeat, np.where(size == 0, 1, 0.01), 0.06, sound)
+        _move(self.p_repeat, np.where(size == 0, 1, 0.01), np.maximum(first, 0.06), sound)
         record = np.minimum(speed, np.where(trusted, 3, 1.3) * np.hypot(self.peak, floor))
         faded = self.peak * (1 - np.minimum(pace_s / _PEAK_MEMORY_S, 0.02))
         np.copyto(self.peak, np.maximum(faded, record), where=changed)

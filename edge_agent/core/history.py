@@ -1,10 +1,13 @@
 """A site's past readings, from files or from the simulator."""
 
+from bisect import bisect
 from dataclasses import dataclass, replace
+from math import inf
+from operator import attrgetter
 from typing import Self
 
 from edge_agent.core.arrays import Floats, Ints, Mask
-from edge_agent.core.channel import Channel, Visit
+from edge_agent.core.channel import Channel, ServiceEvent, Visit
 
 UNLABELLED = 0
 
@@ -22,6 +25,12 @@ class History:
 
     def __len__(self) -> int:
         return len(self.time_s)
+
+    def visits_before(self, row: int) -> list[tuple[str, ServiceEvent, float]]:
+        """Those since the row before: the channel, the event, and how many seconds before this row."""
+        since_s, now_s = float(self.time_s[row - 1]) if row else -inf, float(self.time_s[row])
+        first, stop = (bisect(self.visits, time_s, key=attrgetter("time_s")) for time_s in (since_s, now_s))
+        return [(visit.channel, visit.event, now_s - visit.time_s) for visit in self.visits[first:stop]]
 
     def stretch(self, start: int, stop: int) -> Self:
         rows = slice(start, stop)

@@ -77,5 +77,7 @@ def _weights_of_evidence(network: Network) -> Floats:
     rows = observations.reshape(-1, len(OBSERVED))
     costs = network.slice_costs(rows, np.zeros(len(rows), np.int64)).reshape(len(TESTS), results, 4, 4)
     bits = (costs[:, -1:] - costs) / COST_ONE_BIT
-    weights: Floats = np.moveaxis(bits[..., [0, 0, 2, 3], [2, 3, 2, 3]], -1, 0) - bits[..., 0, 0]
-    return weights
+    weights = np.moveaxis(bits[..., [0, 0, 2, 3], [2, 3, 2, 3]], -1, 0) - bits[..., 0, 0]
+    # A mild result is no reason to give a person, even where it is typical of a fault.
+    made = observations.max(axis=2) != MISSING
+    return np.where(made, np.minimum.accumulate(np.where(made, weights, np.inf)[..., ::-1], axis=2)[..., ::-1], 0)

@@ -82,11 +82,11 @@ class Scheduler(Part):
         lasting = np.minimum(cov.diagonal() / step_variance, self.idle_s / self._elapsed_s)
         usable, doubt_bits = self.p_answer * (1 - 0.9 * self.p_bad), binary_entropy_bits(self.p_bad)
         cov, awake, picked = cov.copy(), asked | required, required & ~asked
-        variance, price = cov.diagonal(), self._price()
+        variance, least, price = cov.diagonal(), 1e-6 * step_variance, self._price()
 
         while not awake.all():
             for index in (picked & (usable > 0.5)).nonzero()[0]:
-                cov -= np.outer(cov[index], cov[index] / variance[index])
+                cov -= np.outer(cov[index], cov[index] / max(variance[index], least[index]))
             if tolerance:
                 needy = ~awake & (self.p_answer > 0.2) & (variance * bars_per_deviation**2 > tolerance**2)
                 if not (needy.any() or (doubt_bits[~awake] > 0.5).any()):
@@ -96,7 +96,7 @@ class Scheduler(Part):
                 if spare <= 0:
                     break
             # [sensor read, channel narrowed]
-            after = variance[needy] - cov[:, needy] ** 2 / np.maximum(variance, 1e-300)[:, None]
+            after = variance[needy] - cov[:, needy] ** 2 / np.maximum(variance, least)[:, None]
             drop = cell_entropy_bits(variance[needy] * cells_squared[needy]) - cell_entropy_bits(
                 after * cells_squared[needy]
             )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from math import inf
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -61,10 +60,8 @@ def running(site: SimulatedSite, broker_url: str) -> Iterator[Callable[[int], No
         with Agent(config, SimulatedClock(float(history.time_s[0]))) as agent:
 
             def step(row: int) -> None:
-                before_s, now_s = history.time_s[row - 1] if row else -inf, float(history.time_s[row])
-                for visit in history.visits:
-                    if before_s < visit.time_s <= now_s:
-                        agent.engine.service(visit.channel, visit.event, now_s - visit.time_s)
+                for visit in history.visits_before(row):
+                    agent.engine.service(*visit)
                 rig.show(row)
                 agent.run(1)
 

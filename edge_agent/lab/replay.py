@@ -1,6 +1,5 @@
 """Driving the engine through a history, as the gateway would have."""
 
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,11 +12,9 @@ from edge_agent.lab.progress import Tick
 
 def replay(engine: Engine, history: History, tick: Tick = lambda: None) -> Iterator[Verdicts]:
     """The verdicts of each row in turn. The engine sees only the cells that it asks for."""
-    visits = deque(history.visits)
     for row, (time_s, elapsed_s) in enumerate(zip(history.time_s.tolist(), elapsed(history), strict=True)):
-        while visits and visits[0].time_s <= time_s:
-            visit = visits.popleft()
-            engine.service(visit.channel, visit.event, time_s - visit.time_s)
+        for visit in history.visits_before(row):
+            engine.service(*visit)
         engine.begin(time_s, elapsed_s, history.asleep[row])
         while engine.wanted():
             engine.answer_row(history.values[row])

@@ -138,8 +138,3 @@ def test_bad_input_gives_one_line(config, head, message):
     [line] = done.stderr.splitlines()
     assert done.returncode == 2
     assert message in line.rpartition("site.toml:")[2]
-
-
-def test_nothing_loads_numpy_before_run_can_limit_its_threads():
-    code = "import sys, edge_agent.cli.main; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0

@@ -1,0 +1,63 @@
+"""The default bundle on simulated sites that it was not trained on, though they come from the same simulator."""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.core.engine import Engine
+from edge_agent.core.schedule import Schedule
+from edge_agent.gateway.model_file import load_bundle
+from edge_agent.lab.replay import replay
+from edge_agent.simulation.faults import with_faults
+from edge_agent.simulation.reefer import reefer
+from edge_agent.simulation.wharf import wharf
+
+SEEDS = range(1000, 1030)
+STEPS = 700
+FAULTS = 4
+
+
+def judged(history, duty):
+    steps = list(replay(Engine(load_bundle(None), history.channels, Schedule(duty=duty)), history))
+    return (np.array([getattr(step, name) for step in steps]) for name in ("flag", "estimate", "error_bar"))
+
+
+def flag_scores(make, duty):
+    shares = {"faults caught": [], "bad readings flagged": [], "false alarms": [], "in real events": []}
+    for rng in map(np.random.default_rng, SEEDS):
+        site = with_faults(make(rng, STEPS), rng, FAULTS)
+        flag, _, _ = judged(site.history, duty)
+        alarm, in_event = np.isin(flag, (3, 4)), np.zeros(flag.shape, bool)
+        bad, good = (flag < 8) & (site.history.labels > 2), (flag < 8) & (site.history.labels == 1)
+        for event in site.events:
+            in_event[event.start : event.stop] = True
+        spans = [(slice(fault.start, fault.stop), fault.channel) for fault in site.faults if fault.kind != "dropout"]
+        shares["faults caught"] += [alarm[span].any() for span in spans]
+        shares["bad readings flagged"] += list(alarm[bad])
+        shares["false alarms"] += list(alarm[good])
+        shares["in real events"] += list(alarm[good & in_event])
+    return {name: f"{np.mean(hits):.2%}" for name, hits in shares.items()}
+
+
+def sleep_scores(duty):
+    """On healthy containers, beside fixed-rate polling that shows the last reading."""
+    rows = []
+    for rng in map(np.random.default_rng, SEEDS):
+        history = reefer(rng, STEPS).history
+        flag, estimate, bar = judged(history, duty)
+        error, (steps, count) = np.abs(estimate - history.values), flag.shape
+        turns = (np.arange(steps)[:, None] + np.arange(count)) % round(1 / duty) == 0
+        held_error = np.abs(pd.DataFrame(history.values).where(turns).ffill().to_numpy() - history.values)
+        rows.append([(flag < 8).mean(), error.mean(), np.nanmean(held_error), (error <= bar)[flag == 8].mean()])
+    return dict(
+        zip(("read", "error degC", "polling's error", "bars hold"), np.mean(rows, axis=0).round(3), strict=True)
+    )
+
+
+if __name__ == "__main__":
+    flags = {(make.__name__, duty): flag_scores(make, duty) for make in (reefer, wharf) for duty in (1, 0.25)}
+    print(pd.DataFrame(flags).T.to_string(), end="\n\n", flush=True)
+    print(pd.DataFrame({duty: sleep_scores(duty) for duty in (0.25, 0.125)}).T.to_string())
