@@ -19,5 +19,5 @@ def test_links_lead_somewhere(page):
 
 def test_the_engine_example_runs(capsys):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text("utf-8"), re.DOTALL)
-    exec(example)
+    exec(example, {})
     assert "'value': -18.0, 'source': 'measured'" in capsys.readouterr().out

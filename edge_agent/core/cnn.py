@@ -85,7 +85,7 @@ class NumpyExecutor:
         for layer in layers:
             # Each rescaling is a 31-bit multiplier and a shift.
             fraction, exponent = np.frexp(layer.input_scale * layer.weight_scales.astype(float) / layer.output_scale)
-            multiplier, shift = np.round(fraction * 2**31).astype(np.int64), 31 - exponent.astype(np.int64)
+            multiplier, shift = np.round(fraction * 2**31).astype(np.int64), -exponent.astype(np.int64)
             kernel = layer.weights.reshape(len(layer.weights), -1).T.astype(np.int32)
             self._layers.append((layer, kernel, multiplier, shift))
 
@@ -93,7 +93,8 @@ class NumpyExecutor:
         signal = windows.astype(np.int32)  # held with its zero point taken off
         for depth, (layer, kernel, multiplier, shift) in enumerate(self._layers, 1):
             sums = patches(signal, layer.weights.shape[1], layer.stride) @ kernel + layer.bias
-            scaled = ((sums * multiplier >> (shift - 1)) + 1) >> 1
+            # Rounded twice, as TFLite does: to the multiplier's 31 bits, then to the output.
+            scaled = ((((sums * multiplier + (1 << 30)) >> 31) << 1 >> shift) + 1) >> 1
             zero_point = HIDDEN_ZERO_POINT if depth < len(self._layers) else 0
             signal = scaled.clip(-128 - zero_point, 127 - zero_point).astype(np.int32)
         return signal[:, 0].astype(np.int8)

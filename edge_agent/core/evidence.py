@@ -185,7 +185,8 @@ class Evidence(Part):
         beyond = np.maximum(away - np.maximum(kin_away, 0), np.minimum(kin_away, 0) - away).clip(0)
         # With no kin and no record of the seasons, a new level is as likely the cargo as the sensor.
         comparable = (kin_total > 0) | np.isfinite(self._habits.month_mean[:, month - 1])
-        return np.where(comparable, beyond / usual_sd, np.nan)
+        unusualness: Floats = np.where(comparable, beyond / usual_sd, np.nan)
+        return unusualness
 
     def _log_excuses(self, results: Floats, judged: Mask) -> tuple[Floats, Floats]:
         """The logarithm of what to divide each test by, and the commotion. `results` are the kin's latest."""

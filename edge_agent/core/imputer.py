@@ -16,7 +16,7 @@ from edge_agent.core.memory import Part
 from edge_agent.core.tracker import Outlook, Tracker
 
 WINDOW_STEPS = 16
-FEATURES = 13
+FEATURES = 14
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the tracker's deviations
 INPUT_SCALE = 1 / 32
 OUTPUT_SCALE = 1 / 32
@@ -24,7 +24,7 @@ OUTPUT_SCALE = 1 / 32
 _BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 _STALE_STEPS = 32
 _MISS_SHARE = 0.05
-_LOG_WIDENING = (-0.1, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
+_LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
 
 
 class Imputation(NamedTuple):
@@ -48,8 +48,7 @@ class Imputer(Part):
         self._execute, self._habits, self._tracker, self._always = cnn.executor(), habits, tracker, always
         self._elapsed_s = 1.0
         self.window: Ints = np.zeros((count, WINDOW_STEPS, FEATURES), np.int8)
-        # From the last trusted reading: its value, the slope to it, the slope the tracker missed, the unrest.
-        self.held: Floats = np.zeros((count, 4))
+        self.held: Floats = np.zeros((count, 5))  # as of the last trusted reading; `_next_window` names the columns
         self.age_s: Floats = np.zeros(count)
         self.forecast: Floats = np.zeros((count, 2))
         self.log_widening: Floats = np.zeros(count)
@@ -97,10 +96,12 @@ class Imputer(Part):
         surprise = move / np.sqrt(tracker.cov.diagonal()) * followed
 
         held = self.held.copy()
-        value, slope, missed_slope, unrest = held.T
-        reach = step_sd * age_steps
-        np.copyto(slope, (outlook.mean - value) / reach, where=followed)
-        np.copyto(missed_slope, (outlook.mean - outlook.unaided_mean) / reach, where=followed)
+        value, slope, unexplained, unrest, own_unrest = held.T
+        np.copyto(slope, (outlook.mean - value) / (step_sd * age_steps), where=followed)
+        np.divide(
+            outlook.mean - outlook.unaided_mean, np.sqrt(outlook.unaided_variance), out=unexplained, where=followed
+        )
+        np.copyto(own_unrest, 0.85 * own_unrest + 0.15 * np.arcsinh(np.abs(unexplained)), where=followed)
         np.copyto(unrest, 0.85 * unrest + 0.15 * np.arcsinh(np.abs(surprise)), where=followed)
         np.copyto(value, outlook.mean, where=read)
         age_steps[read] = 0
@@ -114,10 +115,11 @@ class Imputer(Part):
                 2 * surprise,
                 2 * move / step_sd * ~read,
                 3 * slope,
-                3 * missed_slope,
+                2 * unexplained,
+                4 * own_unrest,
                 4 * unrest,
                 age_steps / 2,
-                variance / step_sd**2,
+                np.sinh(0.5 * np.log(variance / step_sd**2 + 0.003)),  # a logarithm, after the arcsinh below
                 3 * ((fresh_kin * habits.correlation) @ slope) / kin_total,
                 3 * (fresh_kin @ np.abs(slope)) / kin_total,
                 (outlook.mean - value) / next_sd,

@@ -108,7 +108,7 @@ class Scheduler(Part):
                 best = best[self._cost[best].cumsum() <= spare]
             if not best.size:
                 break
-            picked = (self._device == best[:, None]).any(axis=0)
+            picked = np.bincount(best, minlength=len(worth))[self._device] > 0
             awake |= picked
         return awake & ~asked
 

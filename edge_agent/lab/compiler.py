@@ -89,7 +89,7 @@ def _aligned(declared: Declared, axes: Sequence[tuple[str, str]]) -> Floats:
         generator = table - np.eye(table.shape[-1]) * table.sum(axis=-1, keepdims=True)
         table = expm(np.multiply.outer(_KNOTS_MS / 3.6e6, generator))
         own.insert(0, _ELAPSED)
-    table = np.maximum(table, LEAST_PROBABILITY).transpose(np.argsort([axes.index(axis) for axis in own]))
+    table = np.maximum(table, LEAST_PROBABILITY).transpose(np.argsort([axes.index(axis) for axis in own]).tolist())
     return np.expand_dims(table, tuple(index for index, axis in enumerate(axes) if axis not in own))
 
 

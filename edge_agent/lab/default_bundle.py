@@ -22,7 +22,7 @@ from edge_agent.lab.output import replacing
 from edge_agent.lab.progress import Stage, progress
 from edge_agent.simulation.assorted import assorted
 from edge_agent.simulation.reefer import reefer
-from edge_agent.simulation.scenario import Scenario
+from edge_agent.simulation.scenario import Scenario, log_uniform
 from edge_agent.simulation.wharf import wharf
 
 SEED = 20_000  # tests and the demo use small seeds, so they never meet a training site
@@ -54,7 +54,9 @@ def build(stage: Stage, effort: float = 1.0) -> Bundle:
             site = _site(rng)
             count = len(site.history.channels)
             dead = rng.random(count) < rng.choice((0, 0, 0, 0.3))
-            slept.append(fit_imputer.collect(bundle, site.history, Schedule(duty=rng.uniform(0.08, 0.5)), dead, tick))
+            slept.append(
+                fit_imputer.collect(bundle, site.history, Schedule(duty=log_uniform(rng, 0.08, 0.7)), dead, tick)
+            )
             judged.append(fit_quality.collect(bundle, site.history, Schedule(duty=rng.choice((1, 1, 0.25))), rng, tick))
         cnn = fit_imputer.fit(bundle.cnn, slept, cnn_iterations, 0.003, rng, stage("  the CNN", cnn_iterations))
         declaration = fit_quality.fit(priors, judged, table_iterations, rng, stage("  the tables", table_iterations))

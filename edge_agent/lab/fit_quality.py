@@ -81,12 +81,12 @@ def fit(
     network = compile_network(declaration)
     tests = [each for each in read_declaration(declaration) if each.node.name in _FITTED]
     priors = [np.log(each.table) for each in tests]
-    fitted_columns = [name in _FITTED for name in OBSERVED]
+    fitted_columns = np.array([name in _FITTED for name in OBSERVED])
 
     def loss(changes: list[Any]) -> Any:
         rows = rng.integers(len(labels) - _RUN_READINGS, size=_BATCH_RUNS) + np.arange(_RUN_READINGS)[:, None]
         seen = observations[rows.ravel()]
-        fixed = network.slice_costs(np.where(fitted_columns, MISSING, seen), elapsed_ms[rows.ravel()])
+        fixed = network.slice_costs(np.where(fitted_columns, MISSING, seen).astype(np.int64), elapsed_ms[rows.ravel()])
         log_tests: Any = sum(
             _log_likelihoods(test, _normalised(prior + _total(change)), seen)
             for test, prior, change in zip(tests, priors, changes, strict=True)

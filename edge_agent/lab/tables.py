@@ -92,7 +92,7 @@ def _read_table(sheet: Sheet) -> list[_Series]:
             labels = parse_keywords(columns[name, "flag"], _LABELS, "1, 2, 3 or 4, or empty the cell")
         if (name, "source") in columns:
             sources = parse_keywords(columns[name, "source"], _SOURCES, "measured, imputed or missing")
-        for row in np.flatnonzero((sources == _MISSING) & ~np.isnan(values))[:1]:
+        for row in np.flatnonzero((sources == _MISSING) & ~np.isnan(values))[:1].tolist():
             raise InputError(
                 f"{column.place(row)}: {quoted(channel.name)} is {quoted(column.text(row))}, but its source is "
                 "missing: empty the cell, or write measured"

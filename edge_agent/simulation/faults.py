@@ -62,7 +62,7 @@ def add_faults(history: History, rng: np.random.Generator, count: int) -> tuple[
 
 def _spoil(kind: str, sound: Floats, size: float, resolution: float, rng: np.random.Generator) -> Floats:
     if kind == "stuck":
-        return np.where(np.isnan(sound), np.nan, sound[0])
+        return np.where(np.isnan(sound), np.nan, float(sound[0]))
     if kind == "dropout":
         return np.full(len(sound), np.nan)
     if kind == "noise":

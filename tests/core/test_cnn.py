@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 import tflite
@@ -38,12 +40,13 @@ def test_the_file_is_a_tflite_model_of_integer_convolutions():
     }
 
 
-def test_numpy_agrees_with_the_runtime_within_3_lsb(runtime, examples):
+def test_numpy_agrees_with_the_runtime(runtime, examples):
+    allowed_lsb = 0 if platform.machine() == "x86_64" else 5  # other kernels may round once, not twice
     noise = np.random.default_rng(0).integers(-128, 128, (5000, WINDOW_STEPS, FEATURES), np.int8)
     for windows in (examples.windows, noise, noise[:1]):
         ours, theirs = cnn.NumpyExecutor(BUNDLE.cnn.layers)(windows), runtime(windows)
         assert ours.dtype == theirs.dtype == np.int8
-        assert np.abs(ours.astype(int) - theirs).max() <= 3
+        assert np.abs(ours.astype(int) - theirs).max() <= allowed_lsb
 
 
 def test_the_runtime_is_used_where_there_is_one_and_numpy_elsewhere(runtime, monkeypatch):
