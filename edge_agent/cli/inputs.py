@@ -16,13 +16,16 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="site.toml", help="use this site's devices, costs and schedule")
 
 
+def read_site(args: argparse.Namespace) -> Site | None:
+    return load_site(args.config) if args.config else None
+
+
 def input_paths(args: argparse.Namespace) -> list[Path | None]:
     return [*args.files, args.service, args.config]
 
 
-def read_inputs(args: argparse.Namespace) -> tuple[History, Site | None]:
+def read_tables(args: argparse.Namespace, site: Site | None) -> History:
     """Channels that the site names wake together and cost what they would on its gateway."""
-    site = load_site(args.config) if args.config else None
     history = read_history(args.files, args.service)
     named = {each.name.casefold(): each for device in (site.devices if site else ()) for each in device.channels}
     channels = []
@@ -31,4 +34,4 @@ def read_inputs(args: argparse.Namespace) -> tuple[History, Site | None]:
         if configured.unit != channel.unit:
             raise InputError(f"{args.config} has {configured.heading!r}, but the table has {channel.heading!r}")
         channels.append(replace(configured, name=channel.name))
-    return replace(history, channels=tuple(channels)), site
+    return replace(history, channels=tuple(channels))

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from edge_agent.cli.inputs import add_inputs, input_paths, read_inputs
+from edge_agent.cli.inputs import add_inputs, input_paths, read_site, read_tables
 from edge_agent.core.duration import parse_duration_s
 from edge_agent.core.engine import Engine
 from edge_agent.core.schedule import Schedule
@@ -28,14 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with replacing(args.out, [*input_paths(args), args.model]) as file, progress() as stage:
-        history, site = read_inputs(args)
+    site = read_site(args)
+    site_model = site.model if site else None
+    with replacing(args.out, [*input_paths(args), args.model, site_model]) as file, progress() as stage:
+        history = read_tables(args, site)
         schedule = site.schedule if site else Schedule()
         if args.duty is not None or args.tolerance is not None:
             schedule = replace(schedule, duty=args.duty, tolerance=args.tolerance)
         if args.max_sleep:
             schedule = replace(schedule, max_sleep_s=parse_duration_s(args.max_sleep))
-        bundle = load_bundle(args.model or (site.model if site else None))
+        bundle = load_bundle(args.model or site_model)
         engine = Engine(bundle, history.channels, schedule)
         steps = replay(engine, history, stage("Replaying", len(history)))
         flags = write_verdicts(file, steps, args.scale, zipped=args.out.suffix == ".gz")

@@ -1,9 +1,10 @@
 """`edge-agent train`: a site's model bundle from its history."""
 
 import argparse
+import sys
 from pathlib import Path
 
-from edge_agent.cli.inputs import add_inputs, input_paths, read_inputs
+from edge_agent.cli.inputs import add_inputs, input_paths, read_site, read_tables
 from edge_agent.core.bundle import to_bytes
 from edge_agent.core.schedule import Schedule
 from edge_agent.gateway.model_file import load_bundle
@@ -18,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    site = read_site(args)
     with replacing(args.out, input_paths(args)) as file, progress() as stage:
-        history, site = read_inputs(args)
+        history = read_tables(args, site)
         file.write(to_bytes(train(load_bundle(None), history, site.schedule if site else Schedule(), stage)))
-    print(f"{args.out}: trained on {len(history.channels)} channels, from a history of {len(history):,} rows")
+    print(
+        f"{args.out}: trained on {len(history.channels)} channels, from a history of {len(history):,} rows",
+        file=sys.stderr,
+    )

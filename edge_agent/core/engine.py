@@ -23,11 +23,13 @@ from edge_agent.core import memory
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.bundle import Bundle
 from edge_agent.core.channel import Channel, Reading, ServiceEvent, check_channels
+from edge_agent.core.doubt import Doubt
 from edge_agent.core.evidence import Evidence, Findings
 from edge_agent.core.habits import Habits
 from edge_agent.core.imputer import Imputation, Imputer
 from edge_agent.core.quality import Judgement, Quality
 from edge_agent.core.quantity import Quantities
+from edge_agent.core.scales import Scales
 from edge_agent.core.schedule import Schedule
 from edge_agent.core.scheduler import Scheduler
 from edge_agent.core.tracker import Outlook, Tracker
@@ -81,7 +83,7 @@ class Engine:
     def service(self, channel: str, event: ServiceEvent, ago_s: float = 0.0) -> None:
         """Record a visit, between steps. The sensor is believed again, even if its reading jumps."""
         self._quality.service(self._index[channel], event, ago_s)
-        self._evidence.forget_last(self._index[channel])
+        self._believe(np.arange(len(self.channels)) == self._index[channel])
 
     def begin(self, time_s: float, elapsed_s: float, resting: Mask | None = None) -> None:
         """`time_s` dates the verdicts; all else runs on `elapsed_s`. `resting` channels cannot be woken."""
@@ -123,26 +125,28 @@ class Engine:
             possible[list(step.faults)] = False
         step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
 
-        # With nothing to compare it to, a first reading or one after service is taken as it stands.
-        if (first := possible & np.isnan(self._evidence.last_value) & step.pending).any():
-            serviced = first & (self._evidence.readings > 0)
+        if (cleared := self._doubt.cleared_by(step.usable)).any():
+            self._believe(cleared)
+
+        if (first := possible & np.isnan(self._scales.last_value) & (step.pending | cleared)).any():
+            again = first & (self._scales.readings > 0)
             self.habits.introduce(first, step.usable, step.elapsed_s)
-            self.habits.recentre(serviced, np.where(serviced, step.usable, self._tracker.mean))
+            self.habits.reconsider(again, np.where(again, step.usable, self._tracker.mean))
             # At a trained site's start the tracker holds the usual levels, so a first reading places the others.
-            self._tracker.anchor(serviced | (first & ~self._tracker.known), step.usable, step.elapsed_s)
+            self._tracker.anchor(again | (first & ~self._tracker.known), step.usable, step.elapsed_s)
 
     def assess(self) -> Assessment:
         """Judge the step's readings so far, together. After `finish`, this is what the step ended on."""
         step = self._step
         if step.assessment is None:
-            read = step.usable == step.usable
-            outlook = self._tracker.outlook(read & (self._evidence.doubted_readings == 0), step.usable)
+            read = np.isfinite(step.usable)
+            outlook = self._tracker.outlook(read & ~self._doubt.doubted, step.usable)
             findings = self._evidence.examine(step.usable, outlook, datetime.fromtimestamp(step.time_s, UTC).month)
             judgement = self._quality.judge(findings.tests, read, step.elapsed_s)
             trusted = read & (judgement.p_bad < 0.5)
             if (trusted != outlook.given).any():
                 outlook = self._tracker.outlook(trusted, step.usable)
-            imputation = self._imputer.impute(outlook, continuing=findings.change == findings.change)
+            imputation = self._imputer.impute(outlook, continuing=np.isfinite(findings.runs.change))
             step.assessment = Assessment(outlook, findings, judgement, imputation)
         return step.assessment
 
@@ -152,13 +156,17 @@ class Engine:
             return Verdicts(step.time_s, (), step.raw, step.raw, step.raw, np.zeros(0, np.int64), step.raw, {})
         outlook, findings, judgement, imputation = assessment = self.assess()
         trusted = outlook.given
-        verdicts = self._verdicts(assessment, self._quality.accept(judgement, step.usable == step.usable, trusted))
+        verdicts = self._verdicts(assessment, self._quality.accept(judgement, np.isfinite(step.usable), trusted))
         self._tracker.accept(outlook)
         self._imputer.accept(imputation, trusted)
-        self._evidence.accept(step.usable, findings, trusted)
-        self.habits.record(np.where(trusted, step.raw, np.nan), step.elapsed_s)
+        self._evidence.accept(findings)
+        sound = trusted & ~self._doubt.doubted  # the way back from a spike is no more usual than the way there
+        self._doubt.accept(step.usable, findings.jump, trusted)
+        # A sensor's very first reading is the likeliest to be wild, and nothing has tested it.
+        self.habits.record(np.where(trusted & (self._scales.readings > 0), step.raw, np.nan), step.elapsed_s)
+        self._scales.accept(step.usable, sound, findings.floor)
         if self._schedule.sleeps:
-            self._scheduler.settle(step.asked, step.raw == step.raw, verdicts.p_bad)
+            self._scheduler.settle(step.asked, np.isfinite(step.raw), verdicts.p_bad)
         return verdicts
 
     def _verdicts(self, assessment: Assessment, reasons: dict[int, str]) -> Verdicts:
@@ -168,26 +176,39 @@ class Engine:
         weighted_bar = self._quantities.accuracy(outlook.mean) * (p * self._quantities.bar_ratios).sum(axis=1)
         estimate = np.where(trusted, step.raw, imputation.value)
         error_bar = np.where(trusted, weighted_bar, imputation.error_bar)
-        flag = np.where(self._evidence.warming | (p[:, 0] < _SURELY_GOOD), Flag.PROBABLY_GOOD.value, Flag.GOOD.value)
+        flag = np.where(self._scales.warming | (p[:, 0] < _SURELY_GOOD), Flag.PROBABLY_GOOD.value, Flag.GOOD.value)
         flag[~step.asked] = Flag.ESTIMATED.value
+        doubted = ~trusted & (self._doubt.doubted | np.isfinite(step.usable))
+        if doubted.any():
+            # Unless it is surely bad and other sensors say otherwise, the last reading may yet be right.
+            refuted = (p_bad >= _SURELY_BAD) & self._doubt.contradicted(self._tracker.known & ~doubted)
+            last = np.where(np.isfinite(step.usable), step.usable, self._scales.last_value)
+            reach = (np.abs(last - estimate) + imputation.error_bar * ~step.asked) * ~refuted
+            error_bar[doubted] = np.maximum(error_bar, np.maximum(weighted_bar * step.asked, reach))[doubted]
         for index in (step.asked & ~trusted).nonzero()[0].tolist():
             if index in reasons:
                 flag[index] = Flag.BAD if p[index, 3] > p[index, 2] else Flag.PROBABLY_BAD
-                # Unless it is surely bad, the reading may yet be right.
-                reach = abs(step.raw[index] - estimate[index]) * (p_bad[index] < _SURELY_BAD)
-                error_bar[index] = max(error_bar[index], weighted_bar[index], reach)
             elif np.isnan(step.raw[index]):
                 flag[index], reasons[index] = Flag.MISSING, step.faults.get(index, "no_answer")
             else:
                 flag[index], reasons[index], p_bad[index] = Flag.BAD, step.faults.get(index, "out_of_range"), 1
         return Verdicts(step.time_s, self._names, step.raw, estimate, error_bar, flag, p_bad, reasons)
 
+    def _believe(self, which: Mask) -> None:
+        """Drop all that is held against these sensors, and take the next reading of each as it stands."""
+        self._scales.last_value[which] = np.nan
+        for part in (self._doubt, self._evidence, self._quality):
+            part.clear(which)
+
     def _choose(self, settled: Mask) -> Mask:
         step, scheduler = self._step, self._scheduler
         if not self._schedule.sleeps:
             return ~settled
         if not step.rounds:
-            due, bars = scheduler.due(self._evidence.warming), self._imputer.expected_bars_per_deviation()
+            pressing = self._scales.warming | (self._doubt.doubted & self._doubt.witnesses)
+            if self._schedule.tolerance:  # its bar reaches its last reading, so is seldom within the tolerance
+                pressing |= self._doubt.doubted & ~self._doubt.contradicted(self._tracker.known & ~self._doubt.doubted)
+            due, bars = scheduler.due(pressing), self._imputer.expected_bars_per_deviation()
             if (chosen := scheduler.choose(self._tracker.cov, bars, settled, due)).any():
                 return chosen
         # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.
@@ -196,7 +217,7 @@ class Engine:
         startling = step.pending & (let_down | (findings.surprise > _SUSPICIOUS_SURPRISE))
         if not (self._schedule.tolerance or startling.any()):
             return np.zeros_like(settled)
-        suspects = startling & (step.usable == step.usable) & (self._evidence.doubted_readings == 0)
+        suspects = startling & np.isfinite(step.usable) & ~self._doubt.doubted
         checkers = scheduler.checkers(suspects, settled)
         return scheduler.choose(outlook.cov, imputation.bars_per_deviation, settled, checkers)
 
@@ -211,7 +232,12 @@ class Engine:
         memory.restore([self.habits], channels, self._bundle.profile)
         self._tracker = Tracker(self.habits)
         self._imputer = Imputer(self._bundle.cnn, self.habits, self._tracker, always=self._schedule.sleeps)
-        self._evidence = Evidence(self._quantities, self.habits, self._tracker)
+        self._scales = Scales(self._quantities)
+        self._doubt = Doubt(self._quantities, self.habits, self._tracker, self._scales)
+        self._evidence = Evidence(self._quantities, self.habits, self._tracker, self._scales, self._doubt)
         self._quality = Quality(self._bundle.network, len(channels))
         self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits)
-        self._parts = (self.habits, self._tracker, self._imputer, self._evidence, self._quality, self._scheduler)
+        self._parts = (
+            *(self.habits, self._tracker, self._imputer, self._scales, self._doubt),
+            *(self._evidence, self._quality, self._scheduler, self._scheduler.budget),
+        )

@@ -23,12 +23,13 @@ _BLOCK_STEPS = 32
 _EARLY_BLOCKS = (8, 16)  # a new site should not wait for a whole block
 _LAG_STEPS = 4  # over one step, noise hides how channels move together
 _GUESS_STEPS = 0.01  # what the guess for a new channel weighs
+_PLACING_BLOCKS = 2
 _SHRINK = 0.02
 _MIN_PARTNER_CORRELATION = 0.7
 
 
 class Habits(Part):
-    PER_CHANNEL = ("level_mean", "learnt_steps", "month_mean", "month_sd", "recent")
+    PER_CHANNEL = ("level_mean", "learnt_steps", "unplaced_blocks", "month_mean", "month_sd", "recent")
     PER_PAIR = ("change_cov", "level_cov")
     SHARED = ("recent_elapsed_s", "recent_counts")
 
@@ -39,6 +40,7 @@ class Habits(Part):
         self.level_cov: Floats = np.eye(count)
         self.level_mean: Floats = np.zeros(count)
         self.learnt_steps: Floats = np.zeros(count)
+        self.unplaced_blocks: Ints = np.zeros(count, np.int64)  # while above 0, its level is being found again
         self.month_mean: Floats = np.full((count, 12), np.nan)  # set by training, from a year or more
         self.month_sd: Floats = np.full((count, 12), np.nan)
         self.recent: Floats = np.full((count, _WINDOW_STEPS), np.nan)  # a ring
@@ -54,16 +56,14 @@ class Habits(Part):
         self.level_mean[new], self.learnt_steps[new] = values[new], _GUESS_STEPS
         self.restored()
 
-    def recentre(self, serviced: Mask, levels: Floats) -> None:
-        """Where a serviced sensor reads far from where it used to belong, that is its new place."""
-        for index in serviced.nonzero()[0]:
-            expected, variance = (each[0, index] for each in self.by_partners(levels))
-            if np.isnan(expected):
-                expected, variance = self.level_mean[index], self.level_sd[index] ** 2
-            if (levels[index] - expected) ** 2 > 9 * variance:
-                self.level_mean[index] += levels[index] - expected
-                self.recent[index] = np.nan
-                self.restored()
+    def reconsider(self, which: Mask, levels: Floats) -> None:
+        """Where a sensor that is believed again reads far from where it used to belong, find its new place."""
+        expected, variance = (each[0] for each in self.by_partners(levels))
+        alone = np.isnan(expected)
+        expected, variance = np.where(alone, self.level_mean, expected), np.where(alone, self.level_sd**2, variance)
+        if (moved := which & ((levels - expected) ** 2 > 9 * variance)).any():
+            self.unplaced_blocks[moved], self.recent[moved] = _PLACING_BLOCKS, np.nan
+            self.restored()
 
     def record(self, trusted_values: Floats, elapsed_s: float) -> None:
         slot = self.recent_counts[0] % _WINDOW_STEPS
@@ -111,13 +111,13 @@ class Habits(Part):
         others = self._quantities.same_unit - np.eye(count)
         self.kinship: Floats = others * (0.1 + self.correlation**2)
 
-        settled = self.learnt_steps >= SETTLED_STEPS
+        settled = (self.learnt_steps >= SETTLED_STEPS) & (self.unplaced_blocks == 0)
         self._level_floor = (accuracy / 4) ** 2
         variance = self.level_cov.diagonal() + self._level_floor
         self.level_sd: Floats = np.sqrt(variance)
         self._usual_mean = np.where(np.isnan(self.month_mean.T), self.level_mean, self.month_mean.T)
-        recent_sd = np.where(settled, self.level_sd, np.nan)
-        self._usual_sd = np.hypot(np.where(np.isnan(self.month_sd.T), recent_sd, self.month_sd.T), accuracy)
+        usual_sd = np.where(np.isnan(self.month_sd.T), self.level_sd, self.month_sd.T)
+        self._usual_sd = np.where(settled, np.hypot(usual_sd, accuracy), np.nan)
 
         likeness = others * np.outer(settled, settled) * self.level_cov / np.outer(self.level_sd, self.level_sd)
         self.partners = np.argsort(-likeness, axis=1, kind="stable")[:, :PARTNERS].T
@@ -154,11 +154,20 @@ class Habits(Part):
                 kin /= kin.sum()
                 self.change_cov[index] = self.change_cov[:, index] = kin @ self.change_cov
                 self.change_cov[index, index] = 1.3 * kin @ self.change_cov.diagonal()
+        self._place(present, levels)
         away = levels - self.level_mean[present, None]
         shift = away.mean(axis=1) * share
         # About the old mean a large share would count the shift as spread, so take that part out.
         away -= (away.mean(axis=1) * (1 - np.sqrt(1 - share)))[:, None]
         self.level_mean += _blend(self.level_cov, present, away @ away.T / len(slots) + np.diag(floor), share) @ shift
+
+    def _place(self, present: Ints, levels: Floats) -> None:
+        """Move the means of the unplaced so that they fit the others over this block."""
+        seen, middles = np.zeros(len(self.level_mean), bool), self.level_mean.copy()
+        seen[present], middles[present] = True, np.median(levels, axis=1)
+        if (unplaced := seen & (self.unplaced_blocks > 0)).any():
+            self.level_mean += unplaced * (middles - self.by_others(middles, seen & ~unplaced)[0])
+            self.unplaced_blocks -= unplaced
 
 
 def _blend(cov: Floats, present: Ints, sample_cov: Floats, share: Floats) -> Floats:

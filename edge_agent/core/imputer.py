@@ -127,6 +127,6 @@ class Imputer(Part):
                 (habits.by_partners(outlook.mean)[0][0] - outlook.mean) / next_sd,
             ]
         )
-        features[features != features] = 0
+        features[np.isnan(features)] = 0
         newest = np.rint(np.arcsinh(features.T) / INPUT_SCALE).clip(-127, 127).astype(np.int8)
         return np.concatenate([self.window[:, 1:], newest[:, None]], axis=1), held, surprise

@@ -7,15 +7,15 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints, Mask
 from edge_agent.core.channel import ServiceEvent
 from edge_agent.core.dbn import MISSING, Network
-from edge_agent.core.evidence import TESTS
-from edge_agent.core.fixed import COST_ONE_BIT, ONE_Q30, probabilities_q30
+from edge_agent.core.evidence import REASON_BY_TEST, TESTS
+from edge_agent.core.fixed import COST_ONE_BIT, ONE_Q30
 from edge_agent.core.memory import PER_READING_S, Part
 
 CAUSES: tuple[ServiceEvent, ...] = get_args(ServiceEvent)
 OBSERVED = (*CAUSES, *TESTS)
 
-_REASONS = [test.reason for test in TESTS.values()]
-_GRADIENT = list(TESTS).index("gradient")
+_REASONS = tuple(REASON_BY_TEST.values())
+_GRADIENT = TESTS.index("gradient")
 _DAY_S = 86400.0
 
 
@@ -41,13 +41,15 @@ class Quality(Part):
 
     def service(self, index: int, event: ServiceEvent, ago_s: float) -> None:
         self.days_since[index, CAUSES.index(event)] = ago_s / _DAY_S
-        self.belief[index] = self._network.initial
+
+    def clear(self, which: Mask) -> None:
+        self.belief[which] = self._network.initial
 
     def judge(self, tests: Floats, read: Mask, elapsed_s: float) -> Judgement:
         observations = self._network.discretise(np.concatenate([self.days_since, tests.T], axis=1))
         elapsed_ms = read * np.int64(PER_READING_S * 1000) + np.int64(round(elapsed_s * 1000))
         belief = self._network.step(self.belief, observations, elapsed_ms)
-        p = probabilities_q30(belief) / ONE_Q30
+        p = self._network.marginal_q30(belief, "quality") / ONE_Q30
         return Judgement(observations, belief, p, p[:, 2] + p[:, 3])
 
     def accept(self, judgement: Judgement, read: Mask, trusted: Mask) -> dict[int, str]:

@@ -19,8 +19,10 @@ class Quantity:
     error_bars: tuple[float, ...]
     relative_accuracy: float
     coarsest_resolution: float
+    largest_step: float
     low: float
     high: float
+    rests_at: float | None = None
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:
@@ -37,6 +39,8 @@ class Quantities:
         self._relative_accuracy = np.array([quantity.relative_accuracy for quantity in each])
         self.bar_ratios: Floats = bars / bars[:, :1]
         self.coarsest_resolution: Floats = np.array([quantity.coarsest_resolution for quantity in each], float)
+        self.largest_step: Floats = np.array([quantity.largest_step for quantity in each], float)
+        self.rests_at: Floats = np.array([quantity.rests_at for quantity in each], float)  # None becomes NaN
         self.low: Floats = np.array([quantity.low for quantity in each], float)
         self.high: Floats = np.array([quantity.high for quantity in each], float)
         units = np.array([channel.unit for channel in channels], dtype=str)

@@ -1,7 +1,6 @@
 """What the user asks of the scheduler."""
 
 from dataclasses import dataclass
-from math import inf
 
 from edge_agent.core.errors import InputError
 
@@ -20,8 +19,8 @@ class Schedule:
         if self.duty is not None and not 0 < self.duty <= 1:
             raise InputError(f"duty is a share above 0 and at most 1, such as 0.25, not {self.duty:g}")
         for name, value in (("tolerance", self.tolerance), ("max_sleep", self.max_sleep_s)):
-            if value is not None and not 0 < value < inf:
-                raise InputError(f"{name} must be above 0, not {value:g}")
+            if value is not None and not 0 < value < 1e15:
+                raise InputError(f"{name} must be above 0 and under 1e15, not {value:g}")
 
     @property
     def sleeps(self) -> bool:

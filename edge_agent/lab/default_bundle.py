@@ -59,7 +59,9 @@ def build(stage: Stage, effort: float = 1.0) -> Bundle:
             )
             judged.append(fit_quality.collect(bundle, site.history, Schedule(duty=rng.choice((1, 1, 0.25))), rng, tick))
         cnn = fit_imputer.fit(bundle.cnn, slept, cnn_iterations, 0.003, rng, stage("  the CNN", cnn_iterations))
-        declaration = fit_quality.fit(priors, judged, table_iterations, rng, stage("  the tables", table_iterations))
+        declaration = fit_quality.fit(
+            priors, judged, table_iterations, 0.06, rng, stage("  the tables", table_iterations)
+        )
         bundle = replace(bundle, network=compile_network(declaration), declaration=declaration, cnn=cnn)
     return bundle
 

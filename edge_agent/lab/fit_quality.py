@@ -29,7 +29,7 @@ from edge_agent.lab.progress import Tick
 from edge_agent.lab.replay import replay
 from edge_agent.simulation.faults import add_faults
 
-_FITTED = TESTS.keys() - {"gross"}
+_FITTED = set(TESTS) - {"gross"}
 _READINGS_PER_FAULT = 400
 _RUN_READINGS = 40
 _BATCH_RUNS = 128
@@ -55,8 +55,9 @@ def collect(bundle: Bundle, history: History, schedule: Schedule, rng: np.random
     engine = Engine(bundle, history.channels, schedule)
     observations, beliefs = [], []
     for _ in replay(engine, history, tick):
-        observations.append(engine.assess().judgement.observations)
-        beliefs.append(engine.assess().judgement.p)
+        judgement = engine.assess().judgement
+        observations.append(judgement.observations)
+        beliefs.append(judgement.p)
     by_channel = np.stack(observations, axis=1)
     channel, row = np.nonzero(by_channel[:, :, len(CAUSES)] != MISSING)
     before = np.where(np.diff(channel, prepend=-1), row - 1, np.roll(row, 1))
@@ -72,7 +73,12 @@ def collect(bundle: Bundle, history: History, schedule: Schedule, rng: np.random
 
 
 def fit(
-    declaration: Mapping[str, Any], examples: Sequence[Examples], iterations: int, rng: np.random.Generator, tick: Tick
+    declaration: Mapping[str, Any],
+    examples: Sequence[Examples],
+    iterations: int,
+    rate: float,
+    rng: np.random.Generator,
+    tick: Tick,
 ) -> dict[str, Any]:
     """The declaration with its test tables refitted."""
     observations, elapsed_ms, labels, p_before = map(np.concatenate, zip(*examples, strict=True))
@@ -104,7 +110,7 @@ def fit(
     # One change per quality state and one per cell, so that rare cells borrow from their state.
     start = [[np.zeros((4, *[1] * (prior.ndim - 2), prior.shape[-1])), np.zeros(prior.shape)] for prior in priors]
     fitted = dict(declaration)
-    for test, prior, change in zip(tests, priors, minimise(loss, start, iterations, 0.06, tick), strict=True):
+    for test, prior, change in zip(tests, priors, minimise(loss, start, iterations, rate, tick), strict=True):
         table = np.exp(_normalised(prior + _total(change)))
         fitted[test.node.name] = {**declaration[test.node.name], "table": table.tolist()}
     return fitted

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -16,6 +17,7 @@ from edge_agent.core.verdict import FIELDS, Flag, Verdicts
 # QARTOD has no "probably good" and no "estimated"; its 2 means "not evaluated".
 SCALES: dict[str, Mapping[int, int]] = {"ioc": {}, "qartod": {Flag.PROBABLY_GOOD: 3, Flag.ESTIMATED: 9}}
 
+_STREAMS = (Path("/dev"), Path("/dev/fd"))
 _CHANNEL, _FLAG = FIELDS.index("channel"), FIELDS.index("flag")
 
 
@@ -24,16 +26,18 @@ def replacing(path: Path, inputs: Iterable[Path | None]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
     if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input: choose another --out")
-    if path.exists() and not path.is_file():  # a pipe or a terminal
-        with path.open("wb") as file:
+    if path.parent in _STREAMS or (path.exists() and not path.is_file()):
+        with path.open("ab") as file:
             yield file
         return
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise InputError(f"{path}: its folder does not exist")
     partial = target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
         with partial.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
         partial.replace(target)
     finally:

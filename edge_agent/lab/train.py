@@ -4,9 +4,10 @@ Three things are learnt: the site's habits, the quality tables (from the history
 added, and from any labels), and the CNN. Time is bounded by working on stretches spread over the history.
 """
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import compress, cycle
 from math import inf
 
 import numpy as np
@@ -21,11 +22,13 @@ from edge_agent.core.habits import Habits
 from edge_agent.core.history import UNLABELLED, History
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.schedule import Schedule
-from edge_agent.core.verdict import Flag
+from edge_agent.core.verdict import Flag, iso_time
 from edge_agent.lab import fit_imputer, fit_quality
 from edge_agent.lab.compiler import compile_network
 from edge_agent.lab.progress import Stage, Tick
 from edge_agent.lab.replay import elapsed, replay
+
+_log = logging.getLogger(__name__)
 
 MIN_ROWS = 100
 
@@ -33,6 +36,8 @@ _STRETCH_ROWS = 1000
 _MAX_ROWS = 16_000  # for each pass of the engine
 _MAX_READINGS = 200_000
 _MAX_REPEATS = 4  # of a short history, with other faults and duties
+_AMPLE_MOVEMENTS = 20_000
+_MAX_DOUBTED_SHARE = 0.25
 _TABLE_ITERATIONS = 150
 _CNN_ITERATIONS = 1500
 _YEAR_S = 360 * 86400
@@ -49,6 +54,8 @@ def train(default: Bundle, history: History, schedule: Schedule, stage: Stage) -
     tick = stage("Looking for faults", rows)
     stretches = [_vetted(default, stretch, tick) for stretch in stretches]
     clean = [replace(each, values=np.where(each.labels == Flag.GOOD, each.values, np.nan)) for each in stretches]
+    if (good := sum(np.count_nonzero(np.isfinite(each.values)) for each in clean)) < MIN_ROWS:
+        raise InputError(f"training needs at least {MIN_ROWS} good readings, and found {good}: check the flag columns")
     bundle = replace(default, profile=_profile(default, history, clean))
 
     tick = stage("Learning to judge", rows * repeats + _TABLE_ITERATIONS)
@@ -57,7 +64,10 @@ def train(default: Bundle, history: History, schedule: Schedule, stage: Stage) -
     # So every other stretch is judged as a new site.
     trials = zip(stretches * repeats, cycle((default, bundle)), cycle((Schedule(), Schedule(), sleeping)))
     judged = [fit_quality.collect(judge, stretch, pace, rng, tick) for stretch, judge, pace in trials]
-    declaration = fit_quality.fit(default.declaration, judged, _TABLE_ITERATIONS, rng, tick)
+    # Tables fitted to a short or still history would take any movement for a fault.
+    movements = sum(np.count_nonzero(np.abs(np.diff(each.values, axis=0)) > 0) for each in clean)
+    rate = 0.06 * min(movements / _AMPLE_MOVEMENTS, 1)
+    declaration = fit_quality.fit(default.declaration, judged, _TABLE_ITERATIONS, rate, rng, tick)
     bundle = replace(bundle, network=compile_network(declaration), declaration=declaration)
 
     tick = stage("Learning to estimate", rows * repeats + _CNN_ITERATIONS)
@@ -81,7 +91,16 @@ def _stretches(history: History, budget_rows: int) -> list[History]:
 def _vetted(default: Bundle, history: History, tick: Tick) -> History:
     """Unlabelled readings are presumed good, unless the default bundle is sure that they are not."""
     p_bad = [verdicts.p_bad for verdicts in replay(Engine(default, history.channels, Schedule()), history, tick)]
-    presumed = np.where(np.array(p_bad) < 0.99, Flag.GOOD, UNLABELLED)
+    unlabelled = np.isfinite(history.values) & (history.labels == UNLABELLED)
+    doubted = unlabelled & (np.array(p_bad) >= 0.99)
+    # So long a doubt may be of the sound part, if the history began with the fault.
+    undecided = doubted.sum(axis=0) > _MAX_DOUBTED_SHARE * np.isfinite(history.values).sum(axis=0)
+    for channel in compress(history.channels, undecided):
+        span = " to ".join(map(iso_time, history.time_s[[0, -1]].tolist()))
+        _log.warning(
+            "%s is at odds with itself or its neighbours from %s: left out there, unless labelled", channel.name, span
+        )
+    presumed = np.where(doubted | undecided, UNLABELLED, Flag.GOOD)
     return replace(history, labels=np.where(history.labels == UNLABELLED, presumed, history.labels))
 
 

@@ -120,6 +120,31 @@ def test_labels_teach_a_fault_that_the_default_passes_and_a_long_history_gives_s
     assert months[6] - months[0] == pytest.approx(15.5, abs=2.5)
 
 
+@pytest.mark.parametrize("flaw", ["still", "short", "faulty at first"])
+def test_a_poor_history_makes_no_model_that_cries_wolf(table, flaw, caplog):
+    past = table.iloc[: 100 if flaw == "short" else 300, :3].copy()
+    if flaw == "still":
+        past[:] = past.iloc[0].to_numpy()
+    elif flaw == "faulty at first":
+        past.iloc[:120, 0] += 15
+    past.to_csv("past.csv")
+    assert main(["train", "past.csv", "--out", "site.model"]) == 0
+    assert replayed(table.iloc[300:700, :3], "--model", "site.model")["flag"].isin((3, 4)).mean() < 0.03
+    assert ("supply_air is at odds" in caplog.text) == (flaw == "faulty at first")
+
+
+def test_a_history_labelled_all_bad_is_refused(table, capsys):
+    table.iloc[:200, :1].assign(**{"supply_air flag": 4}).to_csv("past.csv")
+    assert main(["train", "past.csv", "--out", "site.model"]) == 2
+    assert "good readings" in capsys.readouterr().err
+
+
+def test_a_replaced_file_keeps_its_permissions(table):
+    Path("out.csv").touch(0o600)
+    replayed(table[:2])
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_site_s_devices_and_schedule_apply_to_a_replay(table, tmp_path):
     (tmp_path / "site.toml").write_text(SITE)
     read = wide(replayed(table[:300], "--config", "site.toml"), "source") == "measured"
@@ -146,6 +171,7 @@ def test_a_name_that_looks_like_a_formula_stays_text(table):
         ("replay in.csv --duty 25 --out old", "duty is a share"),
         ("replay in.csv --max-sleep soon --out old", "soon"),
         ("replay in.csv --out in.csv", "also an input"),
+        ("replay in.csv --config site.toml --out old", "also an input"),
         ("replay in.csv --out absent/out.csv", "folder does not exist"),
         ("replay in.csv --out .", "."),
         ("train in.csv --out old", "at least 100 rows"),
@@ -155,6 +181,7 @@ def test_a_name_that_looks_like_a_formula_stays_text(table):
 def test_bad_input_gives_one_line_and_costs_no_file(table, tmp_path, capsys, words, message):
     table[:20].to_csv("in.csv")
     (tmp_path / "old").write_text("kept")
+    (tmp_path / "site.toml").write_text(f'model = "old"{SITE}')
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert main(words.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

@@ -81,6 +81,62 @@ def test_a_lone_probe_in_a_warming_container_is_believed(rise_c):
     assert run(site(values)).bad[300:].mean() < 0.1
 
 
+@pytest.mark.parametrize("count", [2, 9])
+@pytest.mark.parametrize("delay_steps", [1, 3, 6])
+def test_a_change_that_reaches_one_probe_first_is_believed_once_the_others_follow(count, delay_steps):
+    values = cold_room(260, count)
+    values[150:, 0] += 10
+    values[150 + delay_steps :, 1:] += 10
+    out = run(site(values))
+    assert out.bad[170:].mean() < 0.02
+    assert np.abs(out.estimate - values)[170:].max() < 1
+
+
+@pytest.mark.parametrize("schedule", [{"duty": 0.25}, {"tolerance": 0.5}], ids=str)
+def test_a_lone_probe_that_sleeps_through_the_start_of_a_warming_is_believed(schedule):
+    values = cold_room(400, 1, swing=0)
+    values[200:, 0] += 30 * (1 - np.exp(-np.arange(200) / 60))
+    out = run(site(values), **schedule)
+    assert np.abs(out.estimate - values)[240:].max() < 2
+
+
+@pytest.mark.parametrize("schedule", [{}, {"duty": 0.25}, {"tolerance": 0.5}], ids=str)
+def test_the_bar_of_a_doubted_probe_reaches_its_reading_while_nothing_contradicts_it(schedule):
+    values = cold_room(300, 1, swing=0)
+    values[100:] += 20
+    out = run(site(values), **schedule)
+    assert out.bad[120:][out.read[120:]].all()
+    assert (np.abs(out.estimate - values) <= out.error_bar + 0.3)[120:].all()
+
+
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_a_probe_that_was_stuck_while_the_site_warmed_is_good_again_once_mended(count):
+    values = cold_room(600, count) + 15 * np.clip((np.arange(600)[:, None] - 150) / 100, 0, 1)
+    values[150:300, 0] = values[150, 0]
+    out = run(site(values))
+    assert out.bad[200:300, 0].mean() > 0.8
+    assert out.bad[400:].mean() < 0.02
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_burst_of_spikes_does_not_blind_it(count):
+    values = cold_room(250, count)
+    values[100:140:4, 0] = 85
+    values[150:, 0] += 15
+    assert run(site(values)).bad[152:, 0].all()
+
+
+def test_an_impossible_jump_is_a_fault_even_in_most_of_the_sensors():
+    values = cold_room(200, 3)
+    values[100:, :2] = 85
+    assert run(site(values)).bad[102:].mean(axis=0) == pytest.approx([1, 1, 0], abs=0.05)
+
+
+def test_humidity_may_rest_at_saturation():
+    values = np.minimum(90 + 15 * np.sin(np.arange(600) / 60), 100).round(1)[:, None]
+    assert not run(site(values, unit="%RH")).bad.any()
+
+
 def test_a_service_visit_makes_a_shifted_sensor_good_at_once():
     values = cold_room(200, 1)
     values[60:] += 12

@@ -48,6 +48,17 @@ def test_a_duty_is_kept_for_any_number_of_channels(count):
     assert run(site(cold_room(400, count)), duty=0.25).read.mean() == pytest.approx(0.24, abs=0.02)
 
 
+@pytest.mark.parametrize("duty", [0.25, 0.5, 0.9])
+def test_a_duty_is_kept_over_a_short_run_too(duty):
+    assert 0.85 < run(site(cold_room(150, 4)), duty=duty).read.mean() / duty < 1.03
+
+
+def test_a_wild_first_reading_does_not_keep_a_sensor_awake():
+    values = cold_room(400, 3)
+    values[0, 0] = 85
+    assert run(site(values), tolerance=0.5).read[100:, 0].mean() < 0.4
+
+
 def test_a_tolerance_is_kept_and_a_looser_one_costs_less(container):
     shares = []
     for tolerance in (0.3, 1):
