@@ -52,31 +52,27 @@ class Doubt(Part):
     def witnesses(self) -> Mask:
         return self.readings < _WITNESS_READINGS
 
-    def contradicted(self, believed: Mask) -> Mask:
-        """Who has kin among the believed. For any other, a doubted reading is all there is to go by."""
-        contradicted: Mask = self._habits.kinship @ believed > 0
-        return contradicted
-
     def jump_with(self, change: Floats, residual: Floats, deviation: Floats) -> Jump:
         kept = self.jump * (np.abs(change + self.jump) > np.abs(self.jump) / 2)
         return Jump(np.where(self.doubted, kept, residual), np.where(self.doubted, self.jump_deviation, deviation))
 
-    def cleared_by(self, values: Floats) -> Mask:
-        """The sensors that these readings show to be right, whatever the tests would say."""
-        change = values - self._scales.last_value
-        # Undoing a jump that was let through is a repair.
-        cleared: Mask = np.abs(change + self.passed_jump) < np.abs(self.passed_jump) / 4
-        if (doubted := self.doubted).any():
-            residual = np.abs(values - self._tracker.mean)
-            followed = (residual > _NOTABLE_DEVIATIONS * self.jump_deviation) & (
-                self._gap_to_kin(values) < residual / 4
-            )
-            climbing = self._keeps_pace(change) & (self.ramp_readings > 0) & ~self.contradicted(self._believed())
-            cleared |= doubted & (followed | climbing) & (np.abs(self.jump) < self._quantities.largest_step)
-        return cleared
+    def cleared_by(self, values: Floats) -> tuple[Mask, Mask]:
+        """Whatever the tests would say: who has undone a jump that was let through, and whose change was real."""
+        scales = self._scales
+        change = values - scales.last_value
+        repaired: Mask = np.abs(change + self.passed_jump) < np.abs(self.passed_jump) / 4
+        if not (repaired | self.doubted).any():
+            return repaired, repaired
+        # A wrong clearing makes a fault the new normal, so each way out must stand well clear of chance.
+        notable = _NOTABLE_DEVIATIONS * np.hypot(
+            scales.typical * np.sqrt(scales.age_s), scales.floor(self._tracker.mean)
+        )
+        climbing = self._keeps_pace(change) & (self.ramp_readings > 0) & ~self._habits.has_kin(self._believed())
+        real = (self._moves_with_kin(values, notable) | climbing) & (np.abs(self.jump) < self._quantities.largest_step)
+        return repaired & (np.abs(change) > notable), self.doubted & real
 
-    def clear(self, which: Mask) -> None:
-        self.readings[which] = self.passed_jump[which] = 0
+    def clear(self, which: Mask, repaired: Mask) -> None:
+        self.readings[which] = self.passed_jump[repaired] = 0
 
     def accept(self, values: Floats, jump: Jump, trusted: Mask) -> None:
         """After the tracker has accepted the step, and before the scales do."""
@@ -99,19 +95,24 @@ class Doubt(Part):
     def _believed(self) -> Mask:
         return self._tracker.known & ~self.doubted
 
-    def _gap_to_kin(self, values: Floats) -> Floats:
-        """How far each sensor's change since it was last trusted is from its kin's. Infinite with none."""
-        latest = np.where(self.doubted, self._scales.last_value, self._tracker.mean)
-        moves = np.nan_to_num(np.where(np.isfinite(values), values, latest) - self.levels_then)
+    def _moves_with_kin(self, values: Floats, notable: Floats) -> Mask:
+        """Whether the kin's change accounts for a sensor's, though the tracker's prediction is far off."""
+        mean, scales = self._tracker.mean, self._scales
+        latest = np.where(np.isfinite(values), values, np.where(self.doubted, scales.last_value, mean))
         alike = ~self.doubted | (np.abs(self.readings - self.readings[:, None]) < _FOLLOWER_READINGS)
-        kin = self._habits.kinship * (
-            alike & (self._scales.readings > self.readings[:, None] / 4) & ~self._scales.warming
-        )
+        kin = self._habits.kinship * (alike & self._tracker.known)
         total = kin.sum(axis=1)
-        gap: Floats = np.where(
-            total > 0, np.abs(moves.diagonal() - (kin * moves).sum(axis=1) / (total + 1e-12)), np.inf
+        kin /= total[:, None] + 1e-12
+        # The prediction has yet to hear of this step, so what the kin did just now is no disagreement.
+        off = np.abs(values - mean) - np.abs(kin @ ((latest - mean) * ~self.doubted))
+        since_trusted, away = latest - self.levels_then, latest - self._habits.level_mean
+        led = np.abs(since_trusted.diagonal() - (kin * since_trusted).sum(axis=1)) < off / 4
+        trailed = (
+            (np.abs(away - kin @ away) < off / 4) & (np.abs(away) > off / 2) & (self.readings < _FOLLOWER_READINGS)
         )
-        return gap
+        steady = np.abs(values - scales.last_value) < off / 4
+        moves: Mask = (total > 0) & (off > notable) & steady & (led | trailed)
+        return moves
 
     def _keeps_pace(self, change: Floats) -> Mask:
         expected = self.ramp_per_s * self._scales.age_s

@@ -83,7 +83,8 @@ class Engine:
     def service(self, channel: str, event: ServiceEvent, ago_s: float = 0.0) -> None:
         """Record a visit, between steps. The sensor is believed again, even if its reading jumps."""
         self._quality.service(self._index[channel], event, ago_s)
-        self._believe(np.arange(len(self.channels)) == self._index[channel])
+        which = np.arange(len(self.channels)) == self._index[channel]
+        self._believe(which, repaired=which)
 
     def begin(self, time_s: float, elapsed_s: float, resting: Mask | None = None) -> None:
         """`time_s` dates the verdicts; all else runs on `elapsed_s`. `resting` channels cannot be woken."""
@@ -125,8 +126,10 @@ class Engine:
             possible[list(step.faults)] = False
         step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
 
-        if (cleared := self._doubt.cleared_by(step.usable)).any():
-            self._believe(cleared)
+        repaired, real = self._doubt.cleared_by(step.usable)
+        if (cleared := repaired | real).any():
+            self._believe(cleared, repaired)
+            self._scales.warm_again(cleared)
 
         if (first := possible & np.isnan(self._scales.last_value) & (step.pending | cleared)).any():
             again = first & (self._scales.readings > 0)
@@ -181,7 +184,7 @@ class Engine:
         doubted = ~trusted & (self._doubt.doubted | np.isfinite(step.usable))
         if doubted.any():
             # Unless it is surely bad and other sensors say otherwise, the last reading may yet be right.
-            refuted = (p_bad >= _SURELY_BAD) & self._doubt.contradicted(self._tracker.known & ~doubted)
+            refuted = (p_bad >= _SURELY_BAD) & self.habits.has_kin(self._tracker.known & ~doubted)
             last = np.where(np.isfinite(step.usable), step.usable, self._scales.last_value)
             reach = (np.abs(last - estimate) + imputation.error_bar * ~step.asked) * ~refuted
             error_bar[doubted] = np.maximum(error_bar, np.maximum(weighted_bar * step.asked, reach))[doubted]
@@ -194,21 +197,21 @@ class Engine:
                 flag[index], reasons[index], p_bad[index] = Flag.BAD, step.faults.get(index, "out_of_range"), 1
         return Verdicts(step.time_s, self._names, step.raw, estimate, error_bar, flag, p_bad, reasons)
 
-    def _believe(self, which: Mask) -> None:
+    def _believe(self, which: Mask, repaired: Mask) -> None:
         """Drop all that is held against these sensors, and take the next reading of each as it stands."""
         self._scales.last_value[which] = np.nan
-        for part in (self._doubt, self._evidence, self._quality):
-            part.clear(which)
+        self._doubt.clear(which, repaired)
+        self._evidence.clear(which)
+        self._quality.clear(which)
 
     def _choose(self, settled: Mask) -> Mask:
         step, scheduler = self._step, self._scheduler
         if not self._schedule.sleeps:
             return ~settled
         if not step.rounds:
-            pressing = self._scales.warming | (self._doubt.doubted & self._doubt.witnesses)
-            if self._schedule.tolerance:  # its bar reaches its last reading, so is seldom within the tolerance
-                pressing |= self._doubt.doubted & ~self._doubt.contradicted(self._tracker.known & ~self._doubt.doubted)
-            due, bars = scheduler.due(pressing), self._imputer.expected_bars_per_deviation()
+            # A doubted sensor is checked again at once. Under a tolerance nothing else can vouch for its bar.
+            checked = self._doubt.doubted if self._schedule.tolerance else self._doubt.doubted & self._doubt.witnesses
+            due, bars = scheduler.due(checked | self._scales.warming), self._imputer.expected_bars_per_deviation()
             if (chosen := scheduler.choose(self._tracker.cov, bars, settled, due)).any():
                 return chosen
         # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.

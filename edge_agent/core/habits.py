@@ -81,6 +81,10 @@ class Habits(Part):
         lasting = {key: array for key, array in snapshot.arrays.items() if not key.startswith("habits.recent")}
         return Snapshot(snapshot.headings, lasting)
 
+    def has_kin(self, among: Mask) -> Mask:
+        found: Mask = self.kinship @ among > 0
+        return found
+
     def usual(self, month: int) -> tuple[Floats, Floats]:
         """The mean and deviation of each level: for the month where a year is known, else of late."""
         return self._usual_mean[month - 1], self._usual_sd[month - 1]

@@ -22,6 +22,7 @@ INPUT_SCALE = 1 / 32
 OUTPUT_SCALE = 1 / 32
 
 _BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
+_NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
 _STALE_STEPS = 32
 _MISS_SHARE = 0.05
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
@@ -67,10 +68,11 @@ class Imputer(Part):
         needed = self._always or not outlook.given.all()
         outputs = self._execute(window) * OUTPUT_SCALE if needed else np.zeros((len(window), OUTPUTS))
         variance, known = outlook.cov.diagonal(), self._tracker.known
-        deviation, bars = np.where(known, np.sqrt(variance), np.nan), self._bars(outputs[:, 1])
         # The window says little of a sensor that has long been silent: for that one, levels count again.
         staleness = self.age_s * ~outlook.given / (_STALE_STEPS * self._elapsed_s)
-        value = outlook.mean + outputs[:, 0] * deviation / (1 + staleness**4)
+        fresh, deviation = 1 / (1 + staleness**4), np.where(known, np.sqrt(variance), np.nan)
+        value = outlook.mean + fresh * outputs[:, 0] * deviation
+        bars = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
         if (stale := staleness > 1).any():
             level, level_variance = self._habits.by_others(outlook.mean, known & ~stale)
             value[stale] += (level - value)[stale] * variance[stale] / (variance + level_variance)[stale]

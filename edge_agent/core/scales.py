@@ -35,6 +35,10 @@ class Scales(Part):
     def advance(self, elapsed_s: float) -> None:
         self.age_s += elapsed_s
 
+    def warm_again(self, which: Mask) -> None:
+        """The site has done something new, so watch these closely for a few readings."""
+        self.readings[which] = WARM_UP_READINGS // 2
+
     def floor(self, levels: Floats) -> Floats:
         """A change within the sensor's accuracy or resolution is never news."""
         floor: Floats = np.maximum(self._quantities.accuracy(levels) / 4, self.resolution / 2)

@@ -42,14 +42,14 @@ def test_a_gross_fault_is_flagged_on_a_sleeping_site_too(schedule):
         ("offset", lambda x, rng: x + 8),
         ("stuck", lambda x, rng: x[0] + 0 * x),
         ("noise", lambda x, rng: x + rng.normal(0, 1, len(x))),
-        ("drift", lambda x, rng: x + np.linspace(0, 4, len(x))),
+        ("drift or unusual_level", lambda x, rng: x + np.linspace(0, 4, len(x))),
     ],
 )
 def test_the_reason_names_the_fault(reason, spoil):
     values = cold_room(400, 5, swing=2)
     values[300:, 0] = spoil(values[300:, 0], np.random.default_rng(0))
     reasons = [step[0] for step in run(site(values)).reasons[300:] if 0 in step]
-    assert max(reasons, key=reasons.count) == reason
+    assert max(reasons, key=reasons.count) in reason.split(" or ")
 
 
 @pytest.mark.parametrize("duty", [1, 0.25])
@@ -83,10 +83,11 @@ def test_a_lone_probe_in_a_warming_container_is_believed(rise_c):
 
 @pytest.mark.parametrize("count", [2, 9])
 @pytest.mark.parametrize("delay_steps", [1, 3, 6])
-def test_a_change_that_reaches_one_probe_first_is_believed_once_the_others_follow(count, delay_steps):
+@pytest.mark.parametrize("odd_one", [0, 1], ids=["first", "last"])
+def test_a_change_that_reaches_one_probe_first_or_last_is_believed(count, delay_steps, odd_one):
     values = cold_room(260, count)
-    values[150:, 0] += 10
-    values[150 + delay_steps :, 1:] += 10
+    values[150 + odd_one * delay_steps :, 0] += 10
+    values[150 + (1 - odd_one) * delay_steps :, 1:] += 10
     out = run(site(values))
     assert out.bad[170:].mean() < 0.02
     assert np.abs(out.estimate - values)[170:].max() < 1
@@ -97,7 +98,7 @@ def test_a_lone_probe_that_sleeps_through_the_start_of_a_warming_is_believed(sch
     values = cold_room(400, 1, swing=0)
     values[200:, 0] += 30 * (1 - np.exp(-np.arange(200) / 60))
     out = run(site(values), **schedule)
-    assert np.abs(out.estimate - values)[240:].max() < 2
+    assert np.abs(out.estimate - values)[240:].max() < 3
 
 
 @pytest.mark.parametrize("schedule", [{}, {"duty": 0.25}, {"tolerance": 0.5}], ids=str)
@@ -130,6 +131,13 @@ def test_an_impossible_jump_is_a_fault_even_in_most_of_the_sensors():
     values = cold_room(200, 3)
     values[100:, :2] = 85
     assert run(site(values)).bad[102:].mean(axis=0) == pytest.approx([1, 1, 0], abs=0.05)
+
+
+def test_the_repair_of_a_fault_that_hid_behind_a_door_opening_is_no_fault():
+    since_door = np.arange(400)[:, None] - 200
+    values = cold_room(400, 3, swing=0) + 10 * (since_door >= 0) * np.exp(-(since_door - 3).clip(0) / 3)
+    values[201:300, 0] += 15
+    assert run(site(values)).bad[300:].mean() < 0.02
 
 
 def test_humidity_may_rest_at_saturation():

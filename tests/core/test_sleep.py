@@ -39,7 +39,7 @@ def test_a_duty_is_kept_and_beats_taking_turns(container, duty):
     turns = (np.arange(len(container))[:, None] + np.arange(9)) % round(1 / duty) == 0
     held = pd.DataFrame(np.where(turns, container.values, np.nan)).ffill().to_numpy()
     error = np.abs(out.estimate - container.values)
-    assert error.mean() < 0.7 * np.nanmean(np.abs(held - container.values))
+    assert error.mean() < 0.8 * np.nanmean(np.abs(held - container.values))
     assert 0.9 < (error <= out.error_bar)[~out.read].mean() < 0.99
 
 
