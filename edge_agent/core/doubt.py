@@ -52,6 +52,10 @@ class Doubt(Part):
     def witnesses(self) -> Mask:
         return self.readings < _WITNESS_READINGS
 
+    def introduce(self, new: Mask, values: Floats) -> None:
+        """A sensor's first reading is no change, so it vouches for nobody's."""
+        self.levels_then[:, new] = values[new]
+
     def jump_with(self, change: Floats, residual: Floats, deviation: Floats) -> Jump:
         kept = self.jump * (np.abs(change + self.jump) > np.abs(self.jump) / 2)
         return Jump(np.where(self.doubted, kept, residual), np.where(self.doubted, self.jump_deviation, deviation))

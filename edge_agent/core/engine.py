@@ -126,6 +126,8 @@ class Engine:
             possible[list(step.faults)] = False
         step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
 
+        if (new := possible & (self._scales.readings == 0)).any():
+            self._doubt.introduce(new, step.usable)
         repaired, real = self._doubt.cleared_by(step.usable)
         if (cleared := repaired | real).any():
             self._believe(cleared, repaired)

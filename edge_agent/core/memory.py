@@ -22,7 +22,7 @@ class Part:
     """A part of the engine. It names the attributes that are its state, all of them arrays."""
 
     PER_CHANNEL: ClassVar[tuple[str, ...]] = ()  # first axis: channel
-    PER_PAIR: ClassVar[tuple[str, ...]] = ()  # covariances
+    PER_PAIR: ClassVar[tuple[str, ...]] = ()  # both axes
     SHARED: ClassVar[tuple[str, ...]] = ()
 
     def advance(self, elapsed_s: float) -> None:

@@ -101,6 +101,19 @@ def test_channels_come_and_go_and_those_that_stay_keep_their_past():
     assert (rows["c"]["flag"], rows["b"]["p_bad"] > 0.5) == (2, True)
 
 
+def test_a_probe_plugged_in_later_does_not_clear_a_doubted_one():
+    channels = [Channel(name, "degC") for name in "abc"]
+    engine = Engine(BUNDLE, channels[:2], Schedule())
+    values = cold_room(120, 3, swing=0)
+    values[60:, 0] -= 9  # what the kin's mean change would be, if the new probe had started from zero
+    p_bad = []
+    for row, readings in enumerate(values):
+        if row == 80:
+            engine.set_channels(channels)
+        p_bad.append(step(engine, dict(zip("abc", map(Reading, readings), strict=True)))["a"]["p_bad"])
+    assert min(p_bad[62:]) > 0.5
+
+
 def test_a_sensor_recorded_as_asleep_is_estimated_and_not_missing():
     history = site(cold_room(60, 2))
     history.asleep[40:, 0] = True
