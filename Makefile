@@ -25,8 +25,9 @@ test: .venv/installed-dev mosquitto
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
 
+# One BLAS thread, as the command line uses and as the shipped bundle was built with.
 model: .venv/installed-lab
-	$(BIN)/python -m edge_agent.lab.default_bundle models/default.model
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m edge_agent.lab.default_bundle models/default.model
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/speed.py

@@ -127,6 +127,7 @@ class Engine:
         step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
 
         if (new := possible & (self._scales.readings == 0)).any():
+            self.habits.introduce(step.usable, step.elapsed_s)
             self._doubt.introduce(new, step.usable)
         repaired, real = self._doubt.cleared_by(step.usable)
         if (cleared := repaired | real).any():
@@ -135,7 +136,6 @@ class Engine:
 
         if (first := possible & np.isnan(self._scales.last_value) & (step.pending | cleared)).any():
             again = first & (self._scales.readings > 0)
-            self.habits.introduce(first, step.usable, step.elapsed_s)
             self.habits.reconsider(again, np.where(again, step.usable, self._tracker.mean))
             # At a trained site's start the tracker holds the usual levels, so a first reading places the others.
             self._tracker.anchor(again | (first & ~self._tracker.known), step.usable, step.elapsed_s)

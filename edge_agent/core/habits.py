@@ -48,9 +48,11 @@ class Habits(Part):
         self.recent_counts = np.zeros(2, np.int64)  # steps recorded, and steps learnt from
         self.restored()
 
-    def introduce(self, first: Mask, values: Floats, elapsed_s: float) -> None:
-        """Give channels of which nothing is known a guess that the first block will outweigh."""
-        new = np.flatnonzero(first & (self.learnt_steps == 0))
+    def introduce(self, values: Floats, elapsed_s: float) -> None:
+        """Give channels read for the first time a guess that the first block will outweigh."""
+        new = np.flatnonzero(np.isfinite(values) & (self.learnt_steps == 0))
+        if not new.size:
+            return
         variance = self._quantities.accuracy(values)[new] ** 2
         self.change_cov[new, new], self.level_cov[new, new] = variance / elapsed_s, variance
         self.level_mean[new], self.learnt_steps[new] = values[new], _GUESS_STEPS

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats
 from edge_agent.core.dbn import Node
 from edge_agent.core.errors import InputError
+from edge_agent.devices.table import nearest
 
 _KEYS = ("hidden", "states", "edges", "parents", "previous", "initial", "table", "rates_per_hour", "wear")
 
@@ -58,7 +58,7 @@ def _node(name: str, fields: Any) -> Node:
     if not isinstance(fields, Mapping):
         raise InputError(f"{name}: a node is a table, like [{name}]")
     for key in fields.keys() - _KEYS:
-        raise InputError(f"{name}: unknown key {key!r}; the nearest is {get_close_matches(key, _KEYS, 1, 0)[0]!r}")
+        raise InputError(f"{name}: unknown key {key!r}; the nearest is {nearest(key, _KEYS)!r}")
     edges = tuple(map(float, fields.get("edges", ())))
     bins = [f"under {edges[0]:g}", *(f"from {edge:g}" for edge in edges)] if edges else []
     states = tuple(fields.get("states", bins))

@@ -109,8 +109,7 @@ def _profile(default: Bundle, history: History, clean: Sequence[History]) -> mem
     for stretch in clean:
         habits.recent[:] = np.nan  # or the gap between stretches would count as a step
         for values, elapsed_s in zip(stretch.values, elapsed(stretch), strict=True):
-            if (first := np.isfinite(values) & (habits.learnt_steps == 0)).any():
-                habits.introduce(first, values, elapsed_s)
+            habits.introduce(values, elapsed_s)
             habits.record(values, elapsed_s)
     if history.time_s[-1] - history.time_s[0] >= _YEAR_S:
         habits.month_mean, habits.month_sd = _climate(history)
