@@ -17,6 +17,7 @@ COMMANDS = {
     "train": "make a site's model bundle from its history",
     "replay": "judge recorded readings as the gateway would have",
     "evaluate": "score the flags against your labels",
+    "advise": "say which loggers of a trial to keep, and how long their batteries will last",
 }
 EXTRAS = {"demo": "demo", "train": "lab", "replay": "lab", "evaluate": "lab"}
 EXIT_BAD_INPUT = 2
