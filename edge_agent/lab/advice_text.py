@@ -11,7 +11,8 @@ from edge_agent.lab.advice import Advice, Likeness
 from edge_agent.lab.battery import Battery
 from edge_agent.lab.evaluation_text import _duration, _table
 from edge_agent.lab.holdout import BLOCKS, Point
-from edge_agent.lab.output import _as_text, printable
+from edge_agent.lab.output import as_text as as_cell
+from edge_agent.lab.output import printable
 from edge_agent.lab.trial import Trial
 
 CSV_FIELDS = (
@@ -39,17 +40,17 @@ def as_csv(advices: Sequence[Advice]) -> str:
     writer.writerow(CSV_FIELDS)
     writer.writerows(
         [
-            advice.unit and _as_text(advice.unit),
+            as_cell(advice.unit),
             len(point.kept),
             f"{point.mean_error:.6g}",
             f"{point.p99_error:.6g}",
-            _as_text(advice.panel.names[point.worst]),
+            as_cell(advice.panel.names[point.worst]),
             f"{point.worst_p99_error:.6g}",
             f"{point.max_error:.6g}",
             point.blocks_agreeing,
             "exhaustive" if point.exhaustive else "swaps",
             "yes" if point is advice.recommended else "",
-            "; ".join(map(_as_text, advice.names(point))),
+            "; ".join(map(as_cell, advice.names(point))),
         ]
         for advice in advices
         for point in advice.curve

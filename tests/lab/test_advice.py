@@ -82,7 +82,7 @@ def test_unrelated_sensors_never_look_predictable():
 
 def test_a_hot_spot_of_one_block_is_kept_and_still_counts_against_the_count():
     values = alike(0)
-    values[:, 3] *= 0.1  # not worth keeping but for this
+    values[:, 3] = np.random.default_rng(1).normal(0, 0.1, 200)  # not worth keeping, but for one event
     values[90:110, 3] += 8
     point = curve(values)[1]
     assert (point.worst, 3 in point.kept) == (3, True)
