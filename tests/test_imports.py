@@ -25,7 +25,7 @@ MAY_IMPORT = {
 PURE_STANDARD_LIBRARY = {
     *("__future__", "abc", "bisect", "collections", "contextlib", "copy", "dataclasses", "datetime", "difflib"),
     *("enum", "functools", "hashlib", "heapq", "importlib", "io", "itertools", "json", "math", "operator", "re"),
-    *("struct", "types", "typing", "unicodedata", "zipfile", "zlib"),
+    *("fnmatch", "struct", "types", "typing", "unicodedata", "zipfile", "zlib"),
 }
 NUMERICS = {"numpy", "tflite_runtime", "ai_edge_litert"}
 PLAIN_INSTALL = NUMERICS | {"paho", "serial"}

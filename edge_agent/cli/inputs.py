@@ -32,7 +32,8 @@ def read_tables(args: argparse.Namespace, site: Site | None) -> History:
     named = {each.name.casefold(): each for device in site.devices for each in device.channels}
 
     def describe(channel: Channel) -> Channel:
-        configured = named.get(channel.name.casefold(), channel)
+        found = filter(None, (device.would_find(channel.name) for device in site.devices))
+        configured = named.get(channel.name.casefold()) or next(found, channel)
         if configured.unit != channel.unit:
             raise InputError(f"{args.config} has {configured.heading!r}, but the table has {channel.heading!r}")
         compensation = channel.compensation or configured.compensation

@@ -15,11 +15,12 @@ COMMANDS = {
     "run": "read the sensors, judge the readings and publish them",
     "service": "record that sensors were cleaned or calibrated, or that a shift is real",
     "train": "make a site's model bundle from its history",
+    "compile": "put a network of your own into a model bundle, to serve as the hypothesis",
     "replay": "judge recorded readings as the gateway would have",
     "evaluate": "score the flags against your labels",
     "advise": "say which loggers of a trial to keep, and how long their batteries will last",
 }
-EXTRAS = {"demo": "demo", "train": "lab", "replay": "lab", "evaluate": "lab"}
+EXTRAS = {"demo": "demo", "train": "lab", "compile": "lab", "replay": "lab", "evaluate": "lab"}
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 

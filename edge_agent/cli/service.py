@@ -9,9 +9,9 @@ from pathlib import Path
 
 from edge_agent.core.channel import SERVICE_EVENTS, Channel, Visit
 from edge_agent.core.errors import InputError
+from edge_agent.core.patterns import matches, names, unmatched
 from edge_agent.core.verdict import iso_time
 from edge_agent.gateway.config import load_site
-from edge_agent.gateway.patterns import matches, names, unmatched
 from edge_agent.gateway.service_file import FILE_NAME, record
 
 _EXAMPLE = "edge-agent service --config site.toml cond '28-*' cleaned calibrated"

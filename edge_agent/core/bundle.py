@@ -27,6 +27,7 @@ from edge_agent.core.outliers import Ensemble
 from edge_agent.core.perceptron import Perceptron
 from edge_agent.core.quality import OBSERVED
 from edge_agent.core.quantity import Quantities, Quantity
+from edge_agent.core.question import Question
 from edge_agent.core.reference import Reference
 from edge_agent.core.wear import WEAR_FEATURES
 
@@ -52,6 +53,7 @@ class Bundle:
     profile: Snapshot  # a site's channels and habits; the default bundle has none
     ensemble: Ensemble = field(default_factory=Ensemble.empty)  # over the profile's channels
     least_p_flagged: float = 0.5  # the p_bad from which a reading gets flag 3 or 4
+    own_network: Network | None = None  # the user's, whose hidden nodes can be the hypothesis
 
     def without_site(self) -> Self:
         return replace(self, profile=Snapshot((), {}), ensemble=Ensemble.empty())
@@ -75,8 +77,7 @@ def to_bytes(bundle: Bundle) -> bytes:
     network, layers = bundle.network, bundle.cnn.layers
     perceptrons = {"pattern": bundle.pattern, "wear": bundle.wear}
     manifest = {
-        "hidden": [asdict(node) for node in network.hidden],
-        "observed": [asdict(node) for node in network.observed],
+        **_nodes(network),
         "declaration": bundle.declaration,
         "layers": [{name: getattr(layer, name) for name in _LAYER_NUMBERS} for layer in layers],
         "depths": {name: len(each.layers) for name, each in perceptrons.items()},
@@ -86,6 +87,9 @@ def to_bytes(bundle: Bundle) -> bytes:
         "profile": list(bundle.profile.arrays),
     }
     arrays = {f"quality/{name}": getattr(network, name) for name in _NETWORK_ARRAYS}
+    if bundle.own_network:
+        manifest["own"] = _nodes(bundle.own_network)
+        arrays |= {f"own/{name}": getattr(bundle.own_network, name) for name in _NETWORK_ARRAYS}
     arrays |= {f"cnn/{i}/{name}": getattr(layer, name) for i, layer in enumerate(layers) for name in _LAYER_ARRAYS}
     arrays |= {f"profile/{name}": array for name, array in bundle.profile.arrays.items()}
     arrays |= {f"{name}/{i}": layer for name, each in perceptrons.items() for i, layer in enumerate(each.layers)}
@@ -122,13 +126,20 @@ def from_bytes(data: bytes) -> Bundle:
     return bundle
 
 
+def _nodes(network: Network) -> dict[str, Any]:
+    return {"hidden": list(map(asdict, network.hidden)), "observed": list(map(asdict, network.observed))}
+
+
 def _try_out(bundle: Bundle) -> None:
     """Fail now, and not at sea when a rare table entry is first needed."""
     network = bundle.network
     if tuple(node.name for node in network.observed) != OBSERVED or network.state_count != 4:
         raise ValueError("its quality network has other nodes")
-    last_states = np.array([[len(node.states) - 1 for node in network.observed]], np.int64)
-    network.step(network.start(1), last_states, network.knots_ms[-1:])
+    for each in filter(None, (network, bundle.own_network)):
+        last_states = np.array([[len(node.states) - 1 for node in each.observed]], np.int64)
+        each.step(each.start(1), last_states, each.knots_ms[-1:])
+    if bundle.own_network:
+        Question(bundle.own_network, bundle.own_network.hidden[0].name)
     for execute in (NumpyExecutor(bundle.cnn.layers), bundle.cnn.executor()):
         execute(np.zeros((1, WINDOW_STEPS, FEATURES), np.int8)).reshape(OUTPUTS)
     channels = [Channel.parse(heading) for heading in bundle.profile.headings]
@@ -146,8 +157,12 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
     def arrays(folder: str, names: Iterable[str]) -> dict[str, Any]:
         return {name: np.load(archive.open(f"{folder}/{name}.npy"), allow_pickle=False) for name in names}
 
-    def nodes(kind: str) -> tuple[Node, ...]:
-        return tuple(Node(node["name"], tuple(node["states"]), tuple(node["edges"])) for node in manifest[kind])
+    def network(folder: str, listed: Mapping[str, Any]) -> Network:
+        hidden, observed = (
+            tuple(Node(node["name"], tuple(node["states"]), tuple(node["edges"])) for node in listed[kind])
+            for kind in ("hidden", "observed")
+        )
+        return Network(hidden, observed, **arrays(folder, _NETWORK_ARRAYS))
 
     def perceptron(name: str) -> Perceptron:
         return Perceptron(tuple(arrays(name, map(str, range(manifest["depths"][name]))).values()))
@@ -155,7 +170,7 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
     manifest = json.loads(archive.read("manifest.json"))
     layers = (Layer(**arrays(f"cnn/{i}", _LAYER_ARRAYS), **numbers) for i, numbers in enumerate(manifest["layers"]))
     return Bundle(
-        Network(nodes("hidden"), nodes("observed"), **arrays("quality", _NETWORK_ARRAYS)),
+        network("quality", manifest),
         manifest["declaration"],
         perceptron("pattern"),
         perceptron("wear"),
@@ -164,4 +179,5 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
         Snapshot(tuple(manifest["channels"]), arrays("profile", manifest["profile"])),
         Ensemble(**arrays("outliers", _ENSEMBLE_ARRAYS)),
         manifest["least_p_flagged"],
+        network("own", manifest["own"]) if "own" in manifest else None,
     )

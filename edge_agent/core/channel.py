@@ -24,6 +24,14 @@ _COMPENSATION_BY_SPELLING: dict[str, Compensation] = {
 _WORD = re.compile(r"\d+|[A-Z]?[^\W\d_A-Z]+|[A-Z]+")
 
 
+class Battery(NamedTuple):
+    """The channel that reports a device's battery, and what it reads at each end."""
+
+    channel: str
+    empty: float
+    full: float
+
+
 @dataclass(frozen=True)
 class Channel:
     """One series of readings.
@@ -39,16 +47,17 @@ class Channel:
     cost: float = 1.0
     error_bars: tuple[float, ...] | None = None
     compensation: Compensation | None = None
+    battery: Battery | None = None  # of its device
 
     @classmethod
-    def parse(cls, heading: str, device: str = "", cost: float = 1.0) -> Self:
+    def parse(cls, heading: str, device: str = "", cost: float = 1.0, battery: Battery | None = None) -> Self:
         """Read `name [unit]`, or a bare name."""
         match = _HEADING.fullmatch(heading.strip())
         if not match:
             raise InputError(f'{heading!r} is not a channel: write it like "temp [degC]"')
         unit = match[2] or ""
         compensation = _COMPENSATION_BY_SPELLING.get(_spelling(unit))
-        return cls(match[1], standard_unit(unit), device, cost, compensation=compensation)
+        return cls(match[1], standard_unit(unit), device, cost, compensation=compensation, battery=battery)
 
     @property
     def heading(self) -> str:

@@ -25,7 +25,9 @@ from edge_agent.core.channel import Channel, Reading, ServiceEvent, check_channe
 from edge_agent.core.doubt import Doubt
 from edge_agent.core.evidence import Evidence
 from edge_agent.core.examiner import Examination, Examiner
+from edge_agent.core.fleet import Fleet
 from edge_agent.core.habits import Habits, months_of
+from edge_agent.core.hypothesis import Sight
 from edge_agent.core.imputer import Imputation, Imputer
 from edge_agent.core.quality import Judgement, Quality
 from edge_agent.core.quantity import Quantities
@@ -39,6 +41,7 @@ from edge_agent.core.sonde import p_miscompensated, water_reasons
 from edge_agent.core.symptoms import Symptoms
 from edge_agent.core.tracker import Outlook, Tracker
 from edge_agent.core.verdict import Verdicts
+from edge_agent.core.watch import Watch
 from edge_agent.core.wear import Wear
 
 MAX_ROUNDS = 8
@@ -127,6 +130,8 @@ class Engine:
         if step.rounds == MAX_ROUNDS or settled.all():
             return []
         step.pending = self._choose(settled) & ~settled
+        if step.rounds == MAX_ROUNDS - 1:
+            step.pending = self._watch.last_call(step.pending) & ~settled
         step.asked = step.asked | step.pending
         step.rounds += 1
         return [self._names[index] for index in step.pending.nonzero()[0].tolist()]
@@ -194,9 +199,16 @@ class Engine:
         shifts = self._shifts.accept(step.usable, findings, outlook)
         unsure = self._scales.warming | (self._shifts.size != 0)
         estimate, error_bar = self._estimates(ruling.p, outlook, imputation)
+        if self._schedule.sleeps:
+            self._settle(np.where(read, judgement.p_bad, 1))
+        watched = (
+            self._watch.finish(self._sight(estimate, error_bar, trusted & ~ruling.flagged), step.asked, read)
+            if self._watch.reports
+            else ((), ())
+        )
         verdicts = Verdicts(
             *(step.time_s, self._names, step.raw, estimate, error_bar, ruling.flags(step.asked, step.raw, unsure)),
-            *(ruling.p_bad, ruling.quality, reasons, shifts),
+            *(ruling.p_bad, ruling.quality, reasons, shifts, *watched),
         )
 
         self._tracker.accept(outlook)
@@ -209,10 +221,29 @@ class Engine:
         self._examiner.accept(seen, step.usable, step.references, lessons, step.elapsed_s)
         self.habits.record(lessons, step.elapsed_s)
         self._scales.accept(step.usable, sound, findings.floor)
-        if self._schedule.sleeps:
-            answered = np.isfinite(step.raw)
-            self._scheduler.settle(step.asked, answered, np.where(read, judgement.p_bad, 1))
         return verdicts
+
+    def _settle(self, p_bad: Floats) -> None:
+        step, answered = self._step, np.isfinite(self._step.raw)
+        heard = self._fleet.settle(step.asked, answered, step.usable)
+        cost = float(self._fleet.channel_cost @ heard) - self._watch.beyond_duty(heard, self._scheduler.income)
+        self._scheduler.settle(step.asked, answered, p_bad, cost)
+
+    def _sight(self, estimate: Floats, error_bar: Floats, sound: Mask) -> Sight:
+        read = np.isfinite(self._step.usable)
+        last = np.where(read, self._step.usable, self._scales.last_value)
+        return Sight(estimate, error_bar, last, sound, np.where(read, ~sound, self._doubt.doubted))
+
+    def _sight_before(self, bars_per_deviation: Floats) -> Sight:
+        """With no reading of this step yet, and without running the imputer."""
+        tracker = self._tracker
+        error_bar = bars_per_deviation * np.sqrt(tracker.cov.diagonal())
+        return self._sight(np.where(tracker.known, tracker.mean, np.nan), error_bar, np.zeros_like(tracker.known))
+
+    def _sight_so_far(self) -> Sight:
+        outlook, _, judgement, imputation = self.assess()
+        sound = outlook.given & (judgement.p_bad < self._bundle.least_p_flagged)
+        return self._sight(*self._estimates(judgement.p, outlook, imputation), sound)
 
     def _ruling(self, judgement: Judgement, outlook: Outlook) -> Ruling:
         step, quantities = self._step, self._quantities
@@ -247,24 +278,28 @@ class Engine:
         self._reference.clear(which & (self._scales.readings > 0))  # a visit before the start excuses nothing
 
     def _choose(self, settled: Mask) -> Mask:
-        step, scheduler = self._step, self._scheduler
+        step, scheduler, watch = self._step, self._scheduler, self._watch
         if not self._schedule.sleeps:
             return ~settled
         if not step.rounds:
             # A doubted sensor is checked again at once. Under a tolerance nothing else can vouch for its bar.
             checked = self._doubt.doubted if self._schedule.tolerance else self._doubt.doubted & self._doubt.witnesses
             due, bars = scheduler.due(checked | self._scales.warming), self._imputer.expected_bars_per_deviation()
+            if watch.wakes:
+                due = watch.wanted(self._sight_before(bars), settled, due, step.rounds)
             if (chosen := scheduler.choose(self._tracker.cov, bars, settled, due)).any():
                 return chosen
         # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.
         outlook, seen, _, imputation = self.assess()
         let_down = step.pending & ~outlook.given
         startling = step.pending & (let_down | (seen.findings.surprise > _SUSPICIOUS_SURPRISE))
-        if not (self._schedule.tolerance or startling.any()):
+        revise = self._schedule.tolerance or startling.any()
+        if not (revise or watch.wakes):
             return np.zeros_like(settled)
-        suspects = startling & np.isfinite(step.usable) & ~self._doubt.doubted
-        checkers = scheduler.checkers(suspects, settled)
-        return scheduler.choose(outlook.cov, imputation.bars_per_deviation, settled, checkers)
+        required = scheduler.checkers(startling & np.isfinite(step.usable) & ~self._doubt.doubted, settled)
+        if watch.wakes:
+            required = watch.wanted(self._sight_so_far(), settled, required, step.rounds)
+        return scheduler.choose(outlook.cov, imputation.bars_per_deviation, settled, required) if revise else required
 
     def _build(self, channels: Sequence[Channel]) -> None:
         check_channels(channels)
@@ -288,9 +323,11 @@ class Engine:
         )
         self._examiner = Examiner(self._bundle, channels, self._evidence, self._symptoms, self._reference)
         self._quality = Quality(self._bundle.network, len(channels))
-        self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits)
+        self._fleet = Fleet(channels)
+        self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits, self._fleet)
+        self._watch = Watch(self._schedule, self._bundle.own_network, channels, self._quantities, self._fleet)
         self._parts = (
             *(self.habits, self._tracker, self._imputer, self._scales, self._doubt),
             *(self._evidence, self._symptoms, self._reference, self._wear, self._shifts),
-            *(self._quality, self._scheduler, self._scheduler.budget),
+            *(self._quality, self._fleet, self._scheduler, self._scheduler.budget, *self._watch.parts),
         )

@@ -23,20 +23,23 @@ _LOG_SHIFT = 30 - _TABLE_BITS
 def add_probabilities(costs: Ints) -> Ints:
     """The cost of the sum of the probabilities along axis 1."""
     least = costs.min(axis=1)
-    total_q30 = _weights_q30(costs - least[:, None]).sum(axis=1) - ONE_Q30
-    # Interpolated, because 1 + 1e-6 must not round to 1: that is how rare transitions accumulate.
-    logs, slopes = _log_table(costs.shape[1])
-    cell = as_index(total_q30 >> _LOG_SHIFT)
-    within = total_q30 & ((1 << _LOG_SHIFT) - 1)
-    total: Ints = least - ((logs.take(cell) + slopes.take(cell) * within) >> (_LOG_SHIFT + 6))
+    total: Ints = least - _log2(weights_q30(costs - least[:, None]).sum(axis=1), costs.shape[1])
     return total
 
 
 def probabilities_q30(costs: Ints) -> Ints:
     """Rows of costs whose least is zero, as probabilities that sum to one. None rounds to zero."""
-    weights = _weights_q30(costs)
+    weights = weights_q30(costs)
     shares: Ints = np.maximum((weights << 30) // weights.sum(axis=1, keepdims=True), 1)
     return shares
+
+
+def costs_of(p_q30: Ints) -> Ints:
+    """The costs of probabilities. Zero is taken as the least that Q30 holds."""
+    p_q30 = np.maximum(p_q30, 1)
+    octaves = (p_q30[..., None] < (1 << np.arange(1, 31, dtype=np.int64))).sum(axis=-1, dtype=np.int64)
+    costs: Ints = octaves * COST_ONE_BIT - _log2(p_q30 << octaves, 2)
+    return costs
 
 
 def as_index(numbers: Ints) -> Ints:
@@ -44,8 +47,19 @@ def as_index(numbers: Ints) -> Ints:
     return numbers.astype(np.intp, copy=False)
 
 
-def _weights_q30(costs: Ints) -> Ints:
+def weights_q30(costs: Ints) -> Ints:
+    """Costs as probabilities."""
     return _exp_table().take(as_index((costs + (1 << (_EXP_SHIFT - 1))) >> _EXP_SHIFT), mode="clip")
+
+
+def _log2(number_q30: Ints, most: int) -> Ints:
+    """Of numbers from 1 to `most`, with a cost's 24 fractional bits."""
+    # Interpolated, because 1 + 1e-6 must not round to 1: that is how rare transitions accumulate.
+    logs, slopes = _log_table(most)
+    above_q30 = number_q30 - ONE_Q30
+    cell, within = as_index(above_q30 >> _LOG_SHIFT), above_q30 & ((1 << _LOG_SHIFT) - 1)
+    log: Ints = (logs.take(cell) + slopes.take(cell) * within) >> (_LOG_SHIFT + 6)
+    return log
 
 
 @cache

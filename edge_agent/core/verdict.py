@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from math import isnan
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from edge_agent.core.arrays import Floats, Ints
 
@@ -38,6 +38,41 @@ class Shift(NamedTuple):
     ago_s: float
 
 
+class Belief(NamedTuple):
+    """The posterior of a hypothesis."""
+
+    name: str
+    p: dict[str, float]  # by state
+    entropy: float  # normalised: 0 is certain, and 1 no idea
+    lacking: tuple[str, ...]  # its channels that are dead or flagged
+
+    def row(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "state": max(self.p, key=self.p.__getitem__),
+            "entropy": round(self.entropy, 4),
+            "p": {state: round(p, 6) for state, p in self.p.items()},
+            "lacking": list(self.lacking),
+        }
+
+
+class Notice(NamedTuple):
+    """A promise is not kept, or with no `cause` is kept again."""
+
+    promise: Literal["tolerance", "entropy", "duty"]
+    subject: str | None  # the channel or the hypothesis
+    target: float
+    cause: str | None
+    channels: tuple[str, ...]  # that the cause is about
+
+    def text(self) -> str:
+        promise = f"{self.subject + ': ' if self.subject else ''}the {self.promise} of {self.target:g}"
+        if self.cause is None:
+            return f"{promise} is met again"
+        others = f": {', '.join(self.channels)}" if set(self.channels) - {self.subject} else ""
+        return f"{promise} is not met ({self.cause}{others})"
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """One step's verdicts, an element per channel. NaN stands for no number."""
@@ -52,6 +87,8 @@ class Verdicts:
     quality: Floats  # the mean quality state, from 1 to 4
     reasons: dict[int, str]  # by channel index, for flags 3, 4 and 9
     shifts: dict[int, Shift]  # by channel index, once for each
+    beliefs: tuple[Belief, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     def rows(self) -> list[dict[str, str | float | None]]:
         """The verdicts as they are published and written, with the keys in FIELDS."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from edge_agent.core.channel import Channel, Reading
+from edge_agent.core.channel import Battery, Channel, Reading
 
 
 class Driver(Protocol):
@@ -27,6 +27,7 @@ class Common:
     label: str
     cost: float
     timeout_s: float
+    battery: Battery | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Device:
     open: Callable[[], Driver]
     channels: tuple[Channel, ...] = ()  # those known without asking the hardware
     plugged_in: Callable[[], Sequence[Channel]] = tuple  # any others now there; safe beside a running agent
+    would_find: Callable[[str], Channel | None] = lambda name: None  # the channel of that name, were it plugged in
 
 
 def all_missing(names: Sequence[str], fault: str) -> dict[str, Reading]:

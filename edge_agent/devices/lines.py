@@ -48,7 +48,9 @@ def _field(table: Table, common: Common, sentinels: tuple[float, ...]) -> Field 
     table.allow("name", "sentinels", "scale", "offset")
     if table.text("name") == _IGNORED:
         return None
-    channel = table.parsed("name", partial(Channel.parse, device=common.label, cost=common.cost))
+    channel = table.parsed(
+        "name", partial(Channel.parse, device=common.label, cost=common.cost, battery=common.battery)
+    )
     if not (scale := table.number("scale", 1)):
         raise table.error("scale must not be 0")
     return Field(channel, table.numbers("sentinels", sentinels), scale, table.number("offset", 0))

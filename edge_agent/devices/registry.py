@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from edge_agent.core.channel import Battery
 from edge_agent.devices import lines, w1
 from edge_agent.devices.driver import Common, Device
 from edge_agent.devices.table import Table, nearest
@@ -18,7 +19,7 @@ DRIVERS = {
     "lines": Kind(lines.KEYS, "5s", lines.configure),
     "w1": Kind(w1.KEYS, "10s", w1.configure),
 }
-_COMMON_KEYS = ("driver", "cost", "timeout")
+_COMMON_KEYS = ("driver", "cost", "timeout", "battery")
 
 
 def configure_device(table: Table) -> Device:
@@ -30,4 +31,13 @@ def configure_device(table: Table) -> Device:
     kind = DRIVERS[name]
     table.allow(*_COMMON_KEYS, *kind.keys)
     timeout_s = table.duration_s("timeout", kind.default_timeout, least_s=0.01)
-    return kind.configure(table, Common(f"{table.where} ({name})", table.number("cost", 1, least=0), timeout_s))
+    cost, battery = table.number("cost", 1, least=0), _battery(table.table("battery")) if "battery" in table else None
+    return kind.configure(table, Common(f"{table.where} ({name})", cost, timeout_s, battery))
+
+
+def _battery(table: Table) -> Battery:
+    table.allow("channel", "empty", "full")
+    battery = Battery(table.text("channel"), table.number("empty"), table.number("full"))
+    if battery.empty >= battery.full:
+        raise table.error(f"empty ({battery.empty:g}) must be below full ({battery.full:g})")
+    return battery

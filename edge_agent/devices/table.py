@@ -59,6 +59,9 @@ class Table:
             raise self.error(f"{key} must be at least {least:g}, not {number:g}")
         return number
 
+    def boolean(self, key: str, default: bool) -> bool:
+        return bool(self._get(key, default, "true or false", lambda value: isinstance(value, bool)))
+
     def duration_s(
         self, key: str, default: str | None = None, least_s: float = 0, most_s: float = _MAX_DURATION_S
     ) -> float:

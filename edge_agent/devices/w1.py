@@ -49,20 +49,28 @@ def configure(table: Table, common: Common) -> Device:
             raise renames.error(f"{rom} is named twice")
         names[rom.lower()] = channel.name
     options = Options(table.path("path", "/sys/bus/w1/devices"), names)
-    named = tuple(Channel(name, _UNIT, cost=common.cost) for name in names.values())
-    unnamed = partial(_unnamed, common, options)
+    named = tuple(_channel(name, common) for name in names.values())
+    unnamed, would_find = partial(_unnamed, common, options), partial(_would_find, common)
     if "power" not in table:
-        return Device(common, partial(W1, common, options), named, unnamed)
+        return Device(common, partial(W1, common, options), named, unnamed, would_find)
 
     power = table.table("power")
     power.allow("path", "off", "every")
     off_s = power.duration_s("off", "3s")
     switch = partial(PowerSwitch, power.path("path"), off_s, power.duration_s("every", "10min", least_s=2 * off_s))
-    return Device(common, lambda: W1(common, options, switch()), named, unnamed)
+    return Device(common, lambda: W1(common, options, switch()), named, unnamed, would_find)
+
+
+def _channel(name: str, common: Common) -> Channel:
+    return Channel(name, _UNIT, cost=common.cost, battery=common.battery)
+
+
+def _would_find(common: Common, name: str) -> Channel | None:
+    return _channel(name, common) if _ROM.fullmatch(name.lower()) else None
 
 
 def _unnamed(common: Common, options: Options) -> list[Channel]:
-    return [Channel(rom, _UNIT, cost=common.cost) for rom in sorted(_roms_in(options.path) - options.names.keys())]
+    return [_channel(rom, common) for rom in sorted(_roms_in(options.path) - options.names.keys())]
 
 
 @dataclass
@@ -76,7 +84,7 @@ class _Probe:
 class W1:
     def __init__(self, common: Common, options: Options, power: PowerSwitch | None = None) -> None:
         self._path, self._power = options.path, power
-        self._template = Channel("", _UNIT, cost=common.cost)
+        self._template = _channel("", common)
         self._probes = {rom: self._probe(rom, name) for rom, name in options.names.items()}
         self._present: set[str] = set()
         self._lost: set[str] = set()  # since the last power cycle

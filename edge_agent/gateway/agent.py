@@ -11,6 +11,7 @@ from typing import Self
 from edge_agent.core.engine import Engine
 from edge_agent.core.errors import InputError
 from edge_agent.core.verdict import Verdicts, iso_time
+from edge_agent.core.watch import unused_settings
 from edge_agent.devices.trouble import Trouble
 from edge_agent.gateway import events
 from edge_agent.gateway.clock import Clock, SystemClock
@@ -49,8 +50,10 @@ class Agent:
             self._parts = parts.pop_all()
         self._visits = Visits(site.state_dir)
         site.error_bars.warn_of_unused(self.engine.channels)
-        if site.limits:
-            _log.warning("the [[limit]] tables are valid, but this version raises no alarms on them")
+        for problem in unused_settings(site.schedule, bundle.own_network, self.engine.channels):
+            _log.warning("%s", problem)
+        if site.schedule.limits:
+            _log.warning("the [[limit]] tables wake sensors, but this version raises no alarms on them")
         if strangers := bundle.strangers(self.engine.channels):
             _log.warning("the model was not trained on %s: they are learnt as they come", ", ".join(strangers))
         _log.info("%s: %d channels, every %gs", site.gateway, len(self.engine.channels), site.interval_s)
@@ -114,8 +117,9 @@ class Agent:
             if monotonic() >= deadline_s:
                 break
         verdicts = engine.finish()
-        self._outbox.add("readings", {"time": iso_time(time_s), "readings": verdicts.rows()})
+        beliefs = {"hypotheses": [belief.row() for belief in verdicts.beliefs]} if verdicts.beliefs else {}
+        self._outbox.add("readings", {"time": iso_time(time_s), "readings": verdicts.rows(), **beliefs})
         shifts = [events.shift(time_s, engine.channels[index], each.size) for index, each in verdicts.shifts.items()]
-        self._outbox.add_unnumbered("events", shifts)
+        self._outbox.add_unnumbered("events", shifts + [events.promise(time_s, each) for each in verdicts.notices])
         self._link.notify()
         return verdicts

@@ -1,19 +1,20 @@
 """Reads and validates site.toml."""
 
 import re
-import tomllib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from edge_agent.core.errors import InputError
-from edge_agent.core.schedule import Schedule
+from edge_agent.core.patterns import index_named, unmatched
+from edge_agent.core.schedule import BANDS, Limit, Schedule
 from edge_agent.devices.driver import Device
 from edge_agent.devices.registry import configure_device
 from edge_agent.devices.table import Table
 from edge_agent.gateway.error_bars import ErrorBars
+from edge_agent.gateway.toml_file import load_toml, parse_toml
 
 _GATEWAY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _URL = re.compile(r"mqtt://(?:[\w.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?/?", re.IGNORECASE)
@@ -28,14 +29,6 @@ class Broker:
 
 
 @dataclass(frozen=True)
-class Limit:
-    channels: tuple[str, ...]  # glob patterns
-    low: float
-    high: float
-    hold_s: float
-
-
-@dataclass(frozen=True)
 class Site:
     gateway: str
     interval_s: float
@@ -45,27 +38,19 @@ class Site:
     broker: Broker
     devices: tuple[Device, ...]
     schedule: Schedule
-    limits: tuple[Limit, ...]
     error_bars: ErrorBars
 
 
 def load_site(path: Path) -> Site:
-    try:
-        return parse_site(path.read_text(encoding="utf-8-sig"), path.parent)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    return load_toml(path, lambda entries: _site(Table(entries, path.parent)))
 
 
 def parse_site(text: str, folder: Path) -> Site:
     """Relative paths start from `folder`."""
-    try:
-        table = Table(tomllib.loads(text), folder)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}") from error
+    return _site(Table(parse_toml(text), folder))
+
+
+def _site(table: Table) -> Site:
     table.allow(
         "gateway", "interval", "state_dir", "outbox_mb", "model", "mqtt", "device", "schedule", "limit", "error_bars"
     )
@@ -77,12 +62,12 @@ def parse_site(text: str, folder: Path) -> Site:
         model=table.path("model") if "model" in table else None,
         broker=_broker(table.table("mqtt")),
         devices=tuple(map(configure_device, table.tables("device"))),
-        schedule=_schedule(table.table("schedule")),
-        limits=tuple(map(_limit, table.tables("limit"))),
+        schedule=_schedule(table.table("schedule"), _limits(table.tables("limit"))),
         error_bars=ErrorBars.configure(table.tables("error_bars")),
     )
     if not site.devices:
         raise InputError("there is nothing to read: add a [[device]] table")
+    _check_batteries(site.devices)
     return site
 
 
@@ -110,22 +95,44 @@ def _broker(table: Table) -> Broker:
     return Broker(*table.parsed("url", parse_broker_url), round(keepalive_s))
 
 
-def _schedule(table: Table) -> Schedule:
-    table.allow("duty", "tolerance", "max_sleep")
-    duty, tolerance = (table.number(key) if key in table else None for key in ("duty", "tolerance"))
+def _check_batteries(devices: Sequence[Device]) -> None:
+    channels = [channel for device in devices for channel in device.channels]
+    for common in (device.common for device in devices):
+        if common.battery and index_named(common.battery.channel, channels) is None:
+            raise InputError(f"{common.label}, battery: {unmatched(common.battery.channel, channels)}")
+
+
+def _schedule(table: Table, limits: tuple[Limit, ...]) -> Schedule:
+    table.allow("duty", "tolerance", "tolerances", "max_sleep", "hypothesis", "entropy", "change_entropy", "sequential")
+    duty, tolerance, entropy = (table.number(key) if key in table else None for key in ("duty", "tolerance", "entropy"))
     max_sleep_s = table.duration_s("max_sleep") if "max_sleep" in table else None
+    own, hypothesis = table.table("tolerances"), table.text("hypothesis") if "hypothesis" in table else None
+    tolerances = tuple((pattern, own.number(pattern)) for pattern in own.entries)
+    change_entropy = table.number("change_entropy", Schedule.change_entropy)
+    sequential = table.boolean("sequential", Schedule.sequential)
+    for key in ("change_entropy", "sequential"):
+        if key in table and entropy is None:
+            raise table.error(f"{key} does nothing without an entropy")
+    if "change_entropy" in table and hypothesis == BANDS:
+        raise table.error(f'change_entropy is for a node of your own network, not for "{BANDS}"')
     try:
-        return Schedule(duty, tolerance, max_sleep_s)
+        return Schedule(
+            duty, tolerance, max_sleep_s, tolerances, limits, hypothesis, entropy, change_entropy, sequential
+        )
     except InputError as error:
         raise table.error(str(error)) from error
 
 
-def _limit(table: Table) -> Limit:
-    table.allow("channels", "min", "max", "hold")
-    low = table.number("min") if "min" in table else -inf
-    high = table.number("max") if "max" in table else inf
-    if (low, high) == (-inf, inf):
-        raise table.error("give a min, a max or both")
-    if low >= high:
-        raise table.error(f"min ({low:g}) must be below max ({high:g})")
-    return Limit(table.patterns("channels"), low, high, table.duration_s("hold", "0s"))
+def _limits(tables: Sequence[Table]) -> tuple[Limit, ...]:
+    limits: dict[str, Limit] = {}
+    for table in tables:
+        table.allow("name", "channels", "min", "max", "hold")
+        low, high = (table.number(key) if key in table else None for key in ("min", "max"))
+        if low is None and high is None:
+            raise table.error("give a min, a max or both")
+        if low is not None and high is not None and low >= high:
+            raise table.error(f"min ({low:g}) must be below max ({high:g})")
+        if (name := table.text("name", table.where)) in limits:
+            raise table.error(f"another limit is named {name!r}")
+        limits[name] = Limit(name, table.patterns("channels"), low, high, table.duration_s("hold", "0s"))
+    return tuple(limits.values())

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from edge_agent.core.channel import Channel, standard_unit
+from edge_agent.core.patterns import best_match, folded, matches, unmatched
 from edge_agent.devices.table import Table, nearest
-from edge_agent.gateway.patterns import folded, matches, names, unmatched
 
 _log = logging.getLogger(__name__)
 
@@ -38,8 +38,7 @@ class ErrorBars:
 
     def applied(self, channel: Channel) -> Channel:
         """Its name beats the first pattern that matches it, which beats its unit."""
-        own = (self.by_pattern[key] for fits in (names, matches) for key in self.by_pattern if fits(key, channel))
-        weights = next(own, self.by_unit.get(channel.unit))
+        weights = best_match(self.by_pattern, channel) or self.by_unit.get(channel.unit)
         return replace(channel, error_bars=weights) if weights else channel
 
     def warn_of_unused(self, channels: Sequence[Channel]) -> None:

@@ -4,7 +4,7 @@ import logging
 import shlex
 
 from edge_agent.core.channel import Channel, Visit
-from edge_agent.core.verdict import iso_time
+from edge_agent.core.verdict import Notice, iso_time
 
 _log = logging.getLogger(__name__)
 
@@ -15,6 +15,16 @@ def service(visit: Visit) -> Event:
     time = iso_time(visit.time_s)
     _log.info("%s: %s at %s", visit.channel, visit.event, time)
     return {"event": "service", "time": time, "channel": visit.channel, "action": visit.event}
+
+
+def promise(time_s: float, notice: Notice) -> Event:
+    _log.log(logging.WARNING if notice.cause else logging.INFO, "%s", notice.text())
+    return {
+        "event": "promise",
+        "time": iso_time(time_s),
+        "state": "unmet" if notice.cause else "met",
+        **notice._asdict(),
+    }
 
 
 def shift(time_s: float, channel: Channel, size: float) -> Event:

@@ -14,8 +14,8 @@ from time import monotonic, sleep
 
 from edge_agent.core.channel import SERVICE_EVENTS, Visit
 from edge_agent.core.errors import InputError
+from edge_agent.core.patterns import folded
 from edge_agent.core.verdict import iso_time
-from edge_agent.gateway.patterns import folded
 
 FILE_NAME = "service.csv"
 MAX_ROWS = 5000

@@ -12,8 +12,8 @@ from pathlib import Path
 from edge_agent.core.channel import Visit
 from edge_agent.core.engine import Engine
 from edge_agent.core.errors import InputError
+from edge_agent.core.patterns import folded
 from edge_agent.devices.trouble import Trouble
-from edge_agent.gateway.patterns import folded
 from edge_agent.gateway.service_file import FILE_NAME, MAX_ROWS, read_visits, write_visits
 
 APPLIED_FILE_NAME = "service.applied"

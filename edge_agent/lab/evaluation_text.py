@@ -34,6 +34,8 @@ def as_text(evaluation: Evaluation) -> str:
 def _heading(evaluation: Evaluation) -> Iterator[str]:
     setup, schedule = evaluation.setup, evaluation.setup.schedule
     aim = f"tolerance {schedule.tolerance:g}" if schedule.tolerance else f"duty {schedule.duty or 1:g}"
+    if schedule.entropy:
+        aim = f"entropy {schedule.entropy:g} of {schedule.hypothesis}" + (f", {aim}" if schedule.tolerance else "")
     yield f"Rows:  {evaluation.rows:,}, from {iso_time(evaluation.from_s)} to {iso_time(evaluation.to_s)}"
     yield (
         f"Model: {setup.model or 'default'}, {'static' if setup.static else 'dynamic'} network, "

@@ -6,7 +6,7 @@ import io
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
@@ -44,22 +44,29 @@ def replacing(path: Path, inputs: Iterable[Path | None], option: str = "--out") 
         partial.unlink(missing_ok=True)
 
 
-def write_verdicts(file: BinaryIO, steps: Iterable[Verdicts], scale: str, zipped: bool) -> Counter[int]:
-    """Write CSV, and count the flags on the IOC scale."""
-    counts: Counter[int] = Counter()
+@contextmanager
+def csv_rows(file: BinaryIO, header: Iterable[str], zipped: bool) -> Iterator[Callable[[Iterable[object]], object]]:
+    """Gives a function that writes one row."""
     with (
         gzip.GzipFile(filename="", fileobj=file, mode="wb") if zipped else nullcontext(file) as sink,
         io.TextIOWrapper(sink, "utf-8", newline="") as text,
     ):
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(FIELDS)
+        writer.writerow(header)
+        yield writer.writerow
+
+
+def write_verdicts(file: BinaryIO, steps: Iterable[Verdicts], scale: str, zipped: bool) -> Counter[int]:
+    """Write CSV, and count the flags on the IOC scale."""
+    counts: Counter[int] = Counter()
+    with csv_rows(file, FIELDS, zipped) as write:
         for verdicts in steps:
             counts.update(verdicts.flag.tolist())
             for row in verdicts.rows():
                 cells: list[object] = list(row.values())
-                cells[_CHANNEL] = _as_text(str(cells[_CHANNEL]))
+                cells[_CHANNEL] = as_text(str(cells[_CHANNEL]))
                 cells[_FLAG] = SCALES[scale].get(int(row["flag"] or 0), cells[_FLAG])
-                writer.writerow(cells)
+                write(cells)
     return counts
 
 
@@ -68,6 +75,6 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{name}" if name[0] in "=+-@" else name
+    return f"'{name}" if name.startswith(tuple("=+-@")) else name

@@ -7,6 +7,9 @@ from edge_agent.simulation.scenario import DAY_S, HOUR_S, Episode, Scenario, hea
 
 INTERVAL_S = 300.0
 
+_PALLET_RISE_C = 10.0
+_PALLET_LAG_S = 6 * HOUR_S
+
 # Per probe: degrees above the setpoint; its share of the supply air's swings; its share of outside air
 # with the door open; and its lag in minutes.
 _PROBES = {
@@ -22,8 +25,17 @@ _PROBES = {
 }
 
 
-def reefer(rng: np.random.Generator, steps: int, interval_s: float = INTERVAL_S, door_gap_h: float = 10) -> Scenario:
-    """The compressor fails near the end and is not mended. Every sensor is healthy."""
+def reefer(
+    rng: np.random.Generator,
+    steps: int,
+    interval_s: float = INTERVAL_S,
+    door_gap_h: float = 10,
+    warm_pallet: bool = False,
+) -> Scenario:
+    """The compressor fails near the end and is not mended. Every sensor is healthy.
+
+    With `warm_pallet`, the cargo starts to heat itself half way through, which no air probe feels.
+    """
     above_c, supply_share, door_share, lag_min = np.array(list(_PROBES.values())).T
     time_s = interval_s * np.arange(steps)
     setpoint_c = rng.choice((-22, -18, -18, 2))
@@ -59,6 +71,10 @@ def reefer(rng: np.random.Generator, steps: int, interval_s: float = INTERVAL_S,
         + 0.08 * wander(rng, (steps, len(_PROBES)), 3 * HOUR_S / interval_s)
     )
     truth = lagged(air_c, 60 * lag_min / interval_s)
+    pallets = [Episode("warming pallet", steps // 2, steps)] if warm_pallet else []
+    for pallet in pallets:
+        warming_s = np.maximum(time_s - time_s[pallet.start], 0)
+        truth[:, list(_PROBES).index("cargo")] += _PALLET_RISE_C * (1 - np.exp(-warming_s / _PALLET_LAG_S))
     readings = quantised(truth + rng.normal(0, 0.04, len(_PROBES)) + rng.normal(0, 0.025, truth.shape), 0.0625)
     channels = [Channel(name, "degC") for name in _PROBES]
-    return Scenario(healthy(channels, interval_s, readings), truth, (*defrosts, *doors, failure))
+    return Scenario(healthy(channels, interval_s, readings), truth, (*defrosts, *doors, *pallets, failure))

@@ -94,6 +94,27 @@ def test_limits_get_one_warning(site, caplog):
     assert caplog.text.count("raises no alarms") == 1
 
 
+def test_the_band_is_published_and_an_unmet_entropy_is_one_event(site, bus, caplog):
+    watched = site(
+        '[schedule]\nhypothesis = "bands"\nentropy = 0.2\n[[limit]]\nname = "hold"\nchannels = ["28-*", "dor"]\nmax = 4'
+    )
+    with Agent(watched, SimulatedClock(NOON_S)) as agent:
+        agent.run(10)  # it reads exactly its limit
+        for step in range(1, 31):
+            bus.set(A, 4 - step / 8)
+            agent.run(1)
+    messages = queued(watched)
+    (first,), *_, (last,) = (each["hypotheses"] for each in messages if "readings" in each)
+    assert (first["name"], first["p"], first["entropy"]) == ("hold", {"in_range": 0.5, "too_high": 0.5}, 1)
+    assert (last["state"], last["lacking"]) == ("in_range", [])
+    keys = ("event", "promise", "subject", "target", "state", "cause", "channels")
+    assert [[each[key] for key in keys] for each in messages if "event" in each] == [
+        ["promise", "entropy", "hold", 0.2, "unmet", "inaccurate", [A]],
+        ["promise", "entropy", "hold", 0.2, "met", None, []],
+    ]
+    assert "limit: no channel matches 'dor'" in caplog.text
+
+
 def test_a_crash_is_not_announced_as_a_stop(site, broker, until):
     shore = broker.subscribe()
     with pytest.raises(ZeroDivisionError), Agent(site()) as agent:

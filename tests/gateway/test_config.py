@@ -1,5 +1,4 @@
 import re
-from math import inf
 from pathlib import Path
 
 import pytest
@@ -8,8 +7,8 @@ from hypothesis import strategies as st
 
 from edge_agent.core.duration import parse_duration_s
 from edge_agent.core.errors import InputError
-from edge_agent.core.schedule import Schedule
-from edge_agent.gateway.config import Broker, Limit, load_site, parse_broker_url, parse_site
+from edge_agent.core.schedule import Limit, Schedule
+from edge_agent.gateway.config import Broker, load_site, parse_broker_url, parse_site
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
@@ -24,11 +23,11 @@ HEAD = 'gateway = "g"\ninterval = "1s"\nmqtt.url = "mqtt://127.0.0.1"\n'
 def test_the_documented_site(tmp_path):
     (tmp_path / "site.toml").write_text('model = "site.model"\n' + SITE, encoding="utf-8-sig", newline="\r\n")
     site = load_site(tmp_path / "site.toml")
-    assert (site.gateway, site.interval_s, site.schedule) == ("wharf-1", 600, Schedule(duty=0.25))
+    assert (site.gateway, site.interval_s) == ("wharf-1", 600)
     assert (site.state_dir, site.model) == (tmp_path / "state", tmp_path / "site.model")
     assert site.broker == Broker("127.0.0.1", 1883, 60)
     assert [device.common.label for device in site.devices] == ["device 1 (w1)", "device 2 (lines)"]
-    assert site.limits == (Limit(("28-*",), -inf, -15, 1800),)
+    assert site.schedule == Schedule(duty=0.25, limits=(Limit("limit 1", ("28-*",), None, -15, 1800),))
 
 
 @pytest.mark.parametrize("fragment", FRAGMENTS)
@@ -55,6 +54,18 @@ MISTAKES = [
     ("0.25", "true", "schedule: duty must be a number"),
     ("0.25", "nan", "schedule: duty must be a number"),
     ("0.25", "0.25\ntolerance = 1", "not both"),
+    ("0.25", '0.25\nhypothesis = "bands"\nentropy = 0.2', "give a duty or an entropy, not both"),
+    ("duty = 0.25", "entropy = 0.2", "an entropy needs a hypothesis"),
+    ("duty = 0.25", 'hypothesis = "x"\nentropy = 20', "entropy is between 0"),
+    ("duty = 0.25", 'hypothesis = "x"\nentropy = 0.2\nchange_entropy = 0', "change_entropy is a share"),
+    ("duty = 0.25", 'hypothesis = "x"\nentropy = 0.2\nsequential = 1', "sequential must be true or false"),
+    ("duty = 0.25", 'hypothesis = "bands"\nentropy = 0.2\nchange_entropy = 1', "is for a node of your own"),
+    ("duty = 0.25", "sequential = false", "sequential does nothing without an entropy"),
+    ("duty = 0.25", "tolerances.cond = 1", "tolerances needs a tolerance too"),
+    ("duty = 0.25", "tolerance = 1\ntolerances.cond = 0", "the tolerance of 'cond' must be above 0"),
+    ('"lines"', '"lines"\nbattery = {channel = "tmep", empty = 3, full = 4}', "battery: no channel matches 'tmep'"),
+    ('"lines"', '"lines"\nbattery = {channel = "temp", empty = 4, full = 3}', "empty (4) must be below full (3)"),
+    ("[[limit]]", '[[limit]]\nname = "limit 2"\nchannels = ["a"]\nmin = 0\n[[limit]]', "another limit is named"),
     ("max = -15", "", "limit 1: give a min, a max or both"),
     ("max = -15", "max = -15\nmin = 0", "must be below max"),
     ("[[limit]]", "[limit]", "written as [[limit]]"),
