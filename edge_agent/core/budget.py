@@ -6,12 +6,13 @@ import numpy as np
 
 from edge_agent.core.memory import Part
 
-# In steps of income.
-_RESERVE_STEPS = 30  # kept for busy times
-_MAX_CREDIT_STEPS = 120
+_RESERVE_S = 0.35 * 86400  # kept for busy times, which at most sites come daily
+_RESERVE_STEPS = (40, 150)
 _MAX_DEBT_STEPS = 400
+# In reserves.
+_MAX_CREDIT = 4
+_PRICE_MEMORY = 15
 
-_PRICE_MEMORY_STEPS = 150
 _MAX_LOG_PRICE = 12.0
 
 
@@ -21,7 +22,7 @@ class Budget(Part):
     def __init__(self, dearest: float) -> None:
         """`dearest` is the cost of the dearest device, for which the reserve always has room."""
         self.credit, self.debt, self.log_price, self.steps = (np.zeros(()) for _ in self.SHARED)
-        self._dearest, self._income = dearest, 1.0
+        self._dearest, self._income, self._reserve_steps = dearest, 1.0, 1.0
 
     @property
     def solvent(self) -> bool:
@@ -29,24 +30,28 @@ class Budget(Part):
 
     @property
     def price(self) -> float:
-        """What a reading must be worth. A young site has no idea yet, so it goes by its credit."""
+        """What a reading must be worth, over what is usual. A young site has no idea yet, so it goes by its credit."""
         return exp(float(self.log_price) + self._shortfall() * (1 + 60 / (float(self.steps) + 10)))
 
-    def earn(self, income: float) -> None:
+    def earn(self, income: float, elapsed_s: float) -> None:
         self._income = income = max(income, 1e-9)
+        self._reserve_steps = min(max(_RESERVE_S / elapsed_s, _RESERVE_STEPS[0]), _RESERVE_STEPS[1])
         # Warm-up and checks run up a debt. Paying it all at once would leave the site unwatched.
         debt = float(self.debt)
         payment = min(debt, income, income / 4 + debt / _MAX_DEBT_STEPS)
         self.debt[()] = min(debt - payment, _MAX_DEBT_STEPS * income)
-        self.credit[()] = min(float(self.credit) + income - payment, _MAX_CREDIT_STEPS * income)
+        most = _MAX_CREDIT * (self._reserve_steps * income + self._dearest)
+        self.credit[()] = min(float(self.credit) + income - payment, most)
 
     def spend(self, cost: float) -> None:
         left = float(self.credit) - cost
         self.credit[()], self.debt[()], self.steps[()] = max(left, 0), self.debt - min(left, 0), self.steps + 1
-        log_price = float(self.log_price) + self._shortfall() / min(float(self.steps) + 10, _PRICE_MEMORY_STEPS)
+        memory_steps = min(float(self.steps) + 10, _PRICE_MEMORY * self._reserve_steps)
+        log_price = float(self.log_price) + self._shortfall() / memory_steps
         self.log_price[()] = min(max(log_price, -_MAX_LOG_PRICE), _MAX_LOG_PRICE)
 
     def _shortfall(self) -> float:
-        """How far the credit is below the reserve, from -3 to 1. A young site keeps little in reserve."""
-        reserve = self._income * min(_RESERVE_STEPS, 2 + float(self.steps) / 20) + self._dearest
-        return max(1 - float(self.credit) / max(reserve, 1e-9), -3)
+        """Rises as the credit falls, gently near the reserve. A young site keeps little in reserve."""
+        reserve = self._income * min(self._reserve_steps, 2 + float(self.steps) / 10) + self._dearest
+        short = max(1 - float(self.credit) / max(reserve, 1e-9), 1 - _MAX_CREDIT)
+        return 0.4 * short + 0.1 * short**3

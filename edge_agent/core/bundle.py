@@ -20,15 +20,15 @@ from edge_agent.core.channel import Channel
 from edge_agent.core.cnn import Cnn, Layer, NumpyExecutor
 from edge_agent.core.dbn import Network, Node
 from edge_agent.core.errors import InputError
-from edge_agent.core.habits import Habits
-from edge_agent.core.imputer import FEATURES, OUTPUTS, WINDOW_STEPS
+from edge_agent.core.imputer import OUTPUTS
 from edge_agent.core.memory import Snapshot, restore
 from edge_agent.core.outliers import Ensemble
 from edge_agent.core.perceptron import Perceptron
+from edge_agent.core.profile import Profile
 from edge_agent.core.quality import OBSERVED
 from edge_agent.core.quantity import Quantities, Quantity
 from edge_agent.core.question import Question
-from edge_agent.core.reference import Reference
+from edge_agent.core.signs import FEATURES, WINDOW_STEPS
 from edge_agent.core.wear import WEAR_FEATURES
 
 FORMAT_VERSION = 1
@@ -38,7 +38,7 @@ _MAGIC = b"edge-agent model"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI32s")
 _NETWORK_ARRAYS = ("initial", "table", "strides", "offsets", "knots_ms")
 _LAYER_ARRAYS = ("weights", "bias", "weight_scales")
-_LAYER_NUMBERS = ("input_scale", "output_scale", "stride")
+_LAYER_NUMBERS = ("input_scale", "output_scale")
 _ENSEMBLE_ARRAYS = tuple(each.name for each in fields(Ensemble))
 
 
@@ -143,8 +143,7 @@ def _try_out(bundle: Bundle) -> None:
     for execute in (NumpyExecutor(bundle.cnn.layers), bundle.cnn.executor()):
         execute(np.zeros((1, WINDOW_STEPS, FEATURES), np.int8)).reshape(OUTPUTS)
     channels = [Channel.parse(heading) for heading in bundle.profile.headings]
-    quantities = Quantities(bundle.quantities, channels)
-    restore([Habits(quantities), Reference(quantities)], channels, bundle.profile)
+    restore(Profile.blank(Quantities(bundle.quantities, channels)), channels, bundle.profile)
     bundle.ensemble.votes(np.full(len(channels), np.nan))
     likeness = bundle.pattern(np.ones((1, symptoms.FEATURES), np.int8)).reshape(1 + len(symptoms.REASONS))
     if not np.isfinite(likeness + bundle.wear(np.ones((1, WEAR_FEATURES), np.int8)).item()).all():

@@ -1,6 +1,6 @@
 """An int8 1D-CNN, and the two ways to run it: a TFLite runtime, or numpy where there is none.
 
-Every layer is a convolution along time with no padding, and the last leaves one position, so the
+Every layer is a convolution along time that strides by its own width, and the last leaves one position, so the
 output depends on the window alone. Weights are symmetric per output channel, as TFLite requires.
 """
 
@@ -26,7 +26,6 @@ class Layer:
     weight_scales: Floats  # float32 [out]
     input_scale: float
     output_scale: float
-    stride: int
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,6 @@ def find_interpreter() -> Any:
         with suppress(ImportError):
             return import_module(f"{runtime}.interpreter")
     return None
-
-
-def patches(signal: Any, width: int, stride: int) -> Any:
-    """[batch, time, in] as [batch, position, width * in], so that a convolution is one product."""
-    starts = np.arange(0, signal.shape[1] - width + 1, stride)
-    return signal[:, starts[:, None] + np.arange(width)].reshape(len(signal), len(starts), -1)
 
 
 class RuntimeExecutor:
@@ -92,7 +85,7 @@ class NumpyExecutor:
     def __call__(self, windows: Ints) -> Ints:
         signal = windows.astype(np.int32)  # held with its zero point taken off
         for depth, (layer, kernel, multiplier, shift) in enumerate(self._layers, 1):
-            sums = patches(signal, layer.weights.shape[1], layer.stride) @ kernel + layer.bias
+            sums = signal.reshape(len(windows), -1, len(kernel)) @ kernel + layer.bias
             # Rounded twice, as TFLite does: to the multiplier's 31 bits, then to the output.
             scaled = ((((sums * multiplier + (1 << 30)) >> 31) << 1 >> shift) + 1) >> 1
             zero_point = HIDDEN_ZERO_POINT if depth < len(self._layers) else 0

@@ -26,12 +26,12 @@ from edge_agent.core.doubt import Doubt
 from edge_agent.core.evidence import Evidence
 from edge_agent.core.examiner import Examination, Examiner
 from edge_agent.core.fleet import Fleet
-from edge_agent.core.habits import Habits, months_of
+from edge_agent.core.habits import months_of
 from edge_agent.core.hypothesis import Sight
 from edge_agent.core.imputer import Imputation, Imputer
+from edge_agent.core.profile import Profile
 from edge_agent.core.quality import Judgement, Quality
 from edge_agent.core.quantity import Quantities
-from edge_agent.core.reference import Reference
 from edge_agent.core.ruling import Ruling
 from edge_agent.core.scales import Scales
 from edge_agent.core.schedule import Schedule
@@ -46,6 +46,7 @@ from edge_agent.core.wear import Wear
 
 MAX_ROUNDS = 8
 
+_GLANCES = 2  # rounds chosen on answers that have not been judged yet
 _MIN_ELAPSED_S = 0.001
 _SUSPICIOUS_SURPRISE = 6.0
 _SURELY_BAD = 0.95
@@ -55,11 +56,13 @@ class Assessment(NamedTuple):
     outlook: Outlook  # given the trusted readings
     examination: Examination
     judgement: Judgement
-    imputation: Imputation
 
 
 class Sites(NamedTuple):
-    """Unrelated sites in one engine, which is how training gets through years in seconds. An element per channel."""
+    """Unrelated sites in one engine, which is how training gets through years in seconds. An element per channel.
+
+    That is for the flags alone, so at full rate such an engine makes no estimates.
+    """
 
     numbers: Ints
     ahead_s: Floats  # of the engine's clock
@@ -74,11 +77,13 @@ class _Step:
     resting: Mask
     asked: Mask
     pending: Mask  # asked in the latest round
+    checked: Mask  # whose answers have had their chance to wake others
     raw: Floats
     usable: Floats  # raw, less what the device or the physical range condemns
     faults: dict[int, str] = field(default_factory=dict)
     rounds: int = 0
     assessment: Assessment | None = None
+    imputation: Imputation | None = None
 
 
 class Engine:
@@ -119,7 +124,9 @@ class Engine:
         nobody, nothing = np.zeros(count, bool), np.full(count, np.nan)
         resting = nobody if resting is None else resting
         months = months_of(time_s + self._ahead_s)
-        self._step = _Step(time_s, elapsed_s, months, references, resting, nobody, nobody, nothing, nothing.copy())
+        self._step = _Step(
+            time_s, elapsed_s, months, references, resting, nobody, nobody, nobody, nothing, nothing.copy()
+        )
         for part in self._parts:
             part.advance(elapsed_s)
 
@@ -154,7 +161,7 @@ class Engine:
         possible = (step.raw >= self._quantities.low) & (step.raw <= self._quantities.high)
         if step.faults:
             possible[list(step.faults)] = False
-        step.usable, step.assessment = np.where(possible, step.raw, np.nan), None
+        step.usable, step.assessment, step.imputation = np.where(possible, step.raw, np.nan), None, None
 
         if (new := possible & (self._scales.readings == 0)).any():
             self.habits.introduce(step.usable, step.elapsed_s)
@@ -169,6 +176,7 @@ class Engine:
             self.habits.reconsider(again, np.where(again, step.usable, self._tracker.mean))
             # At a trained site's start the tracker holds the usual levels, so a first reading places the others.
             self._tracker.anchor(again | (first & ~self._tracker.known), step.usable, step.elapsed_s)
+            self.imputer.anchor(first, step.usable)
 
     def assess(self) -> Assessment:
         """Judge the step's readings so far, together. After `finish`, this is what the step ended on."""
@@ -183,22 +191,29 @@ class Engine:
             trusted = read & (judgement.p_bad < 0.5)
             if (trusted != outlook.given).any():
                 outlook = self._tracker.outlook(trusted, step.usable)
-            imputation = self._imputer.impute(outlook, continuing=np.isfinite(seen.findings.runs.change))
-            step.assessment = Assessment(outlook, seen, judgement, imputation)
+            step.assessment = Assessment(outlook, seen, judgement)
         return step.assessment
+
+    def impute(self) -> Imputation:
+        """Estimate from the readings that `assess` trusts."""
+        step = self._step
+        if step.imputation is None:
+            outlook, seen, _ = self.assess()
+            step.imputation = self.imputer.impute(outlook.given, step.usable, np.isfinite(seen.findings.runs.change))
+        return step.imputation
 
     def finish(self) -> Verdicts:
         step = self._step
         if not self.channels:
             none = step.raw
             return Verdicts(step.time_s, (), none, none, none, np.zeros(0, np.int64), none, none, {}, {})
-        outlook, seen, judgement, imputation = self.assess()
+        outlook, seen, judgement = self.assess()
         trusted, read, findings = outlook.given, np.isfinite(step.usable), seen.findings
         ruling = self._ruling(judgement, outlook)
         reasons = self._quality.accept(judgement, seen.likeness, trusted, ruling.flagged & read) | ruling.reasons
         shifts = self._shifts.accept(step.usable, findings, outlook)
         unsure = self._scales.warming | (self._shifts.size != 0)
-        estimate, error_bar = self._estimates(ruling.p, outlook, imputation)
+        estimate, error_bar = self._estimates(ruling.p, outlook) if self._estimating else (step.raw, step.raw)
         if self._schedule.sleeps:
             self._settle(np.where(read, judgement.p_bad, 1))
         watched = (
@@ -212,7 +227,8 @@ class Engine:
         )
 
         self._tracker.accept(outlook)
-        self._imputer.accept(imputation, trusted)
+        if self._estimating:
+            self.imputer.accept(self.impute())
         sound = trusted & ~self._doubt.doubted  # the way back from a spike is no more usual than the way there
         self._doubt.accept(step.usable, findings.jump, trusted)
         # A sensor's very first reading is the likeliest to be wild, and nothing has tested it.
@@ -234,16 +250,10 @@ class Engine:
         last = np.where(read, self._step.usable, self._scales.last_value)
         return Sight(estimate, error_bar, last, sound, np.where(read, ~sound, self._doubt.doubted))
 
-    def _sight_before(self, bars_per_deviation: Floats) -> Sight:
-        """With no reading of this step yet, and without running the imputer."""
-        tracker = self._tracker
-        error_bar = bars_per_deviation * np.sqrt(tracker.cov.diagonal())
-        return self._sight(np.where(tracker.known, tracker.mean, np.nan), error_bar, np.zeros_like(tracker.known))
-
     def _sight_so_far(self) -> Sight:
-        outlook, _, judgement, imputation = self.assess()
+        outlook, _, judgement = self.assess()
         sound = outlook.given & (judgement.p_bad < self._bundle.least_p_flagged)
-        return self._sight(*self._estimates(judgement.p, outlook, imputation), sound)
+        return self._sight(*self._estimates(judgement.p, outlook), sound)
 
     def _ruling(self, judgement: Judgement, outlook: Outlook) -> Ruling:
         step, quantities = self._step, self._quantities
@@ -256,9 +266,10 @@ class Engine:
             ruling.suspect(self._wear.judge(step.usable, self._quality.days_since), read, "fouling")
         return ruling
 
-    def _estimates(self, p: Floats, outlook: Outlook, imputation: Imputation) -> tuple[Floats, Floats]:
+    def _estimates(self, p: Floats, outlook: Outlook) -> tuple[Floats, Floats]:
         """The best value of each channel, and its error bar."""
         step, trusted, weighted_bar = self._step, outlook.given, self._quantities.error_bar(outlook.mean, p)
+        imputation = self.impute()
         estimate = np.where(trusted, step.raw, imputation.value)
         error_bar = np.where(trusted, weighted_bar, imputation.error_bar)
         doubted = ~trusted & (self._doubt.doubted | np.isfinite(step.usable))
@@ -278,28 +289,32 @@ class Engine:
         self._reference.clear(which & (self._scales.readings > 0))  # a visit before the start excuses nothing
 
     def _choose(self, settled: Mask) -> Mask:
-        step, scheduler, watch = self._step, self._scheduler, self._watch
+        step, scheduler, watch, imputer = self._step, self._scheduler, self._watch, self.imputer
         if not self._schedule.sleeps:
             return ~settled
         if not step.rounds:
             # A doubted sensor is checked again at once. Under a tolerance nothing else can vouch for its bar.
             checked = self._doubt.doubted if self._schedule.tolerance else self._doubt.doubted & self._doubt.witnesses
-            due, bars = scheduler.due(checked | self._scales.warming), self._imputer.expected_bars_per_deviation()
+            due = scheduler.due(checked | self._scales.warming)
             if watch.wakes:
-                due = watch.wanted(self._sight_before(bars), settled, due, step.rounds)
-            if (chosen := scheduler.choose(self._tracker.cov, bars, settled, due)).any():
+                due = watch.wanted(self._sight(*imputer.expected(), np.zeros_like(due)), settled, due, step.rounds)
+            if (chosen := scheduler.choose(imputer.prospect(), settled, due, first=True)).any():
+                return chosen
+        elif step.rounds <= _GLANCES and not step.checked.any():
+            prospect = imputer.glance(np.isfinite(step.usable) & ~self._doubt.doubted, step.usable)
+            if (chosen := scheduler.choose(prospect, settled, np.zeros_like(settled), step.rounds < _GLANCES)).any():
                 return chosen
         # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.
-        outlook, seen, _, imputation = self.assess()
-        let_down = step.pending & ~outlook.given
-        startling = step.pending & (let_down | (seen.findings.surprise > _SUSPICIOUS_SURPRISE))
+        outlook, seen, _ = self.assess()
+        startling = step.asked & ~step.checked & (~outlook.given | (seen.findings.surprise > _SUSPICIOUS_SURPRISE))
+        step.checked = step.asked
         revise = self._schedule.tolerance or startling.any()
         if not (revise or watch.wakes):
             return np.zeros_like(settled)
         required = scheduler.checkers(startling & np.isfinite(step.usable) & ~self._doubt.doubted, settled)
         if watch.wakes:
             required = watch.wanted(self._sight_so_far(), settled, required, step.rounds)
-        return scheduler.choose(outlook.cov, imputation.bars_per_deviation, settled, required) if revise else required
+        return scheduler.choose(imputer.prospect_after(self.impute()), settled, required) if revise else required
 
     def _build(self, channels: Sequence[Channel]) -> None:
         check_channels(channels)
@@ -309,10 +324,12 @@ class Engine:
         self._index = {name: index for index, name in enumerate(self._names)}
         numbers, self._ahead_s = self._sites or (None, np.zeros(1))
         self._quantities = Quantities(self._bundle.quantities, channels, numbers)
-        self.habits, self._reference = Habits(self._quantities), Reference(self._quantities)
-        memory.restore([self.habits, self._reference], channels, self._bundle.profile)
+        self.profile = Profile.blank(self._quantities)
+        memory.restore(self.profile, channels, self._bundle.profile)
+        self.habits, self._reference, motion, album = self.profile
         self._tracker = Tracker(self.habits)
-        self._imputer = Imputer(self._bundle.cnn, self.habits, self._tracker, always=self._schedule.sleeps)
+        self.imputer = Imputer(self._bundle.cnn, self.habits, motion, album, always=self._schedule.sleeps)
+        self._estimating = self._schedule.sleeps or not self._sites
         self._scales = Scales(self._quantities)
         self._doubt = Doubt(self._quantities, self.habits, self._tracker, self._scales)
         self._evidence = Evidence(self._quantities, self.habits, self._tracker, self._scales, self._doubt)
@@ -327,7 +344,7 @@ class Engine:
         self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits, self._fleet)
         self._watch = Watch(self._schedule, self._bundle.own_network, channels, self._quantities, self._fleet)
         self._parts = (
-            *(self.habits, self._tracker, self._imputer, self._scales, self._doubt),
+            *(self.habits, self._tracker, self._scales, self._doubt, *(self.imputer.parts if self._estimating else ())),
             *(self._evidence, self._symptoms, self._reference, self._wear, self._shifts),
-            *(self._quality, self._fleet, self._scheduler, self._scheduler.budget, *self._watch.parts),
+            *(self._quality, self._fleet, *self._scheduler.parts, *self._watch.parts),
         )

@@ -164,7 +164,7 @@ class Habits(Part):
 
         linked = self._quantities.same_site[np.ix_(present, present)]
         change_cov = linked * (changes @ changes.T) / changes.shape[1] + np.diag(floor / step_s)
-        _blend(self.change_cov, present, change_cov, share)
+        blend(self.change_cov, present, change_cov, share)
         # Until a channel has shown its own ways, it is taken to move as its kin do, and somewhat more.
         for index in np.flatnonzero(self.learnt_steps == _GUESS_STEPS):
             kin = self._quantities.same_unit[index] * (self.learnt_steps > _GUESS_STEPS)
@@ -178,7 +178,7 @@ class Habits(Part):
         # About the old mean a large share would count the shift as spread, so take that part out.
         away -= (away.mean(axis=1) * (1 - np.sqrt(1 - share)))[:, None]
         level_cov = linked * (away @ away.T) / len(slots) + np.diag(floor)
-        self.level_mean += _blend(self.level_cov, present, level_cov, share) @ shift
+        self.level_mean += blend(self.level_cov, present, level_cov, share) @ shift
 
     def _place(self, present: Ints, levels: Floats) -> None:
         """Move the means of the unplaced so that they fit the others over this block."""
@@ -189,7 +189,7 @@ class Habits(Part):
             self.unplaced_blocks -= unplaced
 
 
-def _blend(cov: Floats, present: Ints, sample_cov: Floats, share: Floats) -> Floats:
+def blend(cov: Floats, present: Ints, sample_cov: Floats, share: Floats) -> Floats:
     """Move the present channels' covariance towards a sample's, and return everyone's regression on them.
 
     That regression is kept for the absent, so a dead sensor is still estimated months later.

@@ -1,134 +1,172 @@
 """Estimates for the channels that were not read, with error bars.
 
-One CNN, shared by all channels, looks at a window of each channel's normalised changes, masks and ages.
-It corrects the tracker's mean and scales its deviation, for this step and for the next. Since it only
-scales, an error bar grows for as long as its sensor sleeps.
+One CNN, shared by all channels, looks at a window of each channel's `signs`. It corrects the forecaster's mean
+and scales its deviation, for this step and for the next. Since it only scales, an error bar grows for as long as
+its sensor sleeps. For a sensor that has long been silent, levels count again: see `album`.
 """
 
+from math import exp, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from edge_agent.core.album import Album
 from edge_agent.core.arrays import Floats, Ints, Mask
 from edge_agent.core.cnn import Cnn
-from edge_agent.core.habits import Habits
+from edge_agent.core.forecaster import Forecast, Forecaster
+from edge_agent.core.habits import MEMORY_S, Habits
 from edge_agent.core.memory import Part
-from edge_agent.core.tracker import Outlook, Tracker
+from edge_agent.core.motion import Motion
+from edge_agent.core.signs import Signs
 
-WINDOW_STEPS = 16
-FEATURES = 14
-OUTPUTS = 4  # shift and log spread, for this step and the next; both in the tracker's deviations
-INPUT_SCALE = 1 / 32
+OUTPUTS = 4  # shift and log spread, for this step and the next; both in the forecaster's deviations
 OUTPUT_SCALE = 1 / 32
+STALE_STEPS = 48
+BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
-_BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
-_STALE_STEPS = 32
 _MISS_SHARE = 0.05
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
+_EXPECTATION_READINGS = 3  # what the expected spread weighs against the surprises of a step's first readings
+
+
+class Prospect(NamedTuple):
+    """The channels if no more were read, for the scheduler."""
+
+    cov: Floats
+    bars_per_deviation: Floats
+    step_variance: Floats
+    usual_sd: Floats  # per root second
 
 
 class Imputation(NamedTuple):
-    """The step as it would end now. Only `window`, `held` and `surprise` are of use if every reading is trusted."""
+    """The step as it would end now."""
 
     value: Floats  # NaN for a channel never yet read
     error_bar: Floats
+    forecast: Forecast
+    followed: Mask
+    deviation: Floats  # the unit of the CNN's outputs
+    outputs: Floats
     bars_per_deviation: Floats
-    forecast: Floats
     window: Ints
     held: Floats
-    surprise: Floats  # of each trusted reading, in the tracker's deviations
 
 
 class Imputer(Part):
-    PER_CHANNEL = ("window", "held", "age_s", "forecast", "log_widening")
+    PER_CHANNEL = ("age_s", "ahead", "log_widening")
 
-    def __init__(self, cnn: Cnn, habits: Habits, tracker: Tracker, always: bool) -> None:
+    def __init__(self, cnn: Cnn, habits: Habits, motion: Motion, album: Album, always: bool) -> None:
         """Unless `always`, the CNN rests at steps where there is nothing to estimate."""
-        count = len(tracker.mean)
-        self._execute, self._habits, self._tracker, self._always = cnn.executor(), habits, tracker, always
-        self._elapsed_s = 1.0
-        self.window: Ints = np.zeros((count, WINDOW_STEPS, FEATURES), np.int8)
-        self.held: Floats = np.zeros((count, 5))  # as of the last trusted reading; `_next_window` names the columns
+        count = len(habits.each)
+        self._execute, self._always, self._elapsed_s = cnn.executor(), always, 1.0
+        self._latest: Forecast | None = None
+        self._habits, self._motion, self._album = habits, motion, album
+        self.forecaster = Forecaster(habits, motion)
+        self._signs = Signs(habits, motion, self.forecaster)
+        self.parts = (motion, album, self.forecaster, self._signs, self)
         self.age_s: Floats = np.zeros(count)
-        self.forecast: Floats = np.zeros((count, 2))
+        self.ahead: Floats = np.zeros((count, 2))  # the last step's outputs for this one
         self.log_widening: Floats = np.zeros(count)
 
     def advance(self, elapsed_s: float) -> None:
-        self._elapsed_s = elapsed_s
+        self._elapsed_s, self._latest = elapsed_s, None
         self.age_s += elapsed_s
+        forecaster, unrest = self.forecaster, exp(self.forecaster.unrest.now / 2)
+        self._expected_bars = self._bars(self.ahead[:, 1]) * unrest
+        # What `ahead` corrects, and its unit.
+        self.unread_mean = forecaster.mean.copy()
+        self.unread_deviation = np.where(forecaster.anchored, unrest * np.sqrt(forecaster.cov.diagonal()), np.nan)
 
-    def expected_bars_per_deviation(self) -> Floats:
-        """The error bar that each channel would get if left asleep, over the tracker's deviation."""
-        return self._bars(self.forecast[:, 1])
+    def anchor(self, which: Mask, values: Floats) -> None:
+        self.forecaster.anchor(which, values)
+        self._latest = None
 
-    def impute(self, outlook: Outlook, continuing: Mask) -> Imputation:
+    def expected(self) -> tuple[Floats, Floats]:
+        """The estimates and their bars before any reading of this step, as the last step's outputs have them."""
+        deviation = self.unread_deviation
+        return self.unread_mean + self.ahead[:, 0] * deviation, self._bars(self.ahead[:, 1]) * deviation
+
+    def prospect(self) -> Prospect:
+        """Before any reading of this step."""
+        return self._prospect(self.forecaster.cov, self._expected_bars)
+
+    def glance(self, given: Mask, values: Floats) -> Prospect:
+        """After some readings, without the CNN. If they surprised, so will the others."""
+        forecast, count = self._forecast(given, values), np.count_nonzero(given)
+        expected = float(self._expected_bars @ given) / BAR_PER_SPREAD
+        ratio = 0.8 * sqrt(max(forecast.squares, 0) * count) / expected if count else 1
+        boost = (_EXPECTATION_READINGS + count * ratio) / (_EXPECTATION_READINGS + count)
+        return self._prospect(forecast.cov, self._expected_bars * boost)
+
+    def prospect_after(self, imputation: Imputation) -> Prospect:
+        return self._prospect(imputation.forecast.cov, imputation.bars_per_deviation)
+
+    def impute(self, trusted: Mask, values: Floats, continuing: Mask) -> Imputation:
         """Estimate from the trusted readings so far, changing nothing. `continuing` channels have one before."""
-        window, held, surprise = self._next_window(outlook, outlook.given & continuing)
-        needed = self._always or not outlook.given.all()
-        outputs = self._execute(window) * OUTPUT_SCALE if needed else np.zeros((len(window), OUTPUTS))
-        variance, known = outlook.cov.diagonal(), self._tracker.known
-        # The window says little of a sensor that has long been silent: for that one, levels count again.
-        staleness = self.age_s * ~outlook.given / (_STALE_STEPS * self._elapsed_s)
-        fresh, deviation = 1 / (1 + staleness**4), np.where(known, np.sqrt(variance), np.nan)
-        value = outlook.mean + fresh * outputs[:, 0] * deviation
-        bars = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
-        if (stale := staleness > 1).any():
-            level, level_variance = self._habits.by_others(outlook.mean, known & ~stale)
-            value[stale] += (level - value)[stale] * variance[stale] / (variance + level_variance)[stale]
-        return Imputation(value, bars * deviation, bars, outputs[:, 2:], window, held, surprise)
+        forecast, followed = self._forecast(trusted, values), trusted & continuing
+        age_steps = self.age_s / self._elapsed_s
+        window, held, deviation, unrest = self._signs.describe(forecast, followed, age_steps)
+        if trusted.all() and not self._always:
+            return Imputation(
+                values,
+                deviation,
+                forecast,
+                followed,
+                deviation,
+                np.zeros((len(held), OUTPUTS)),
+                self._expected_bars,
+                window,
+                held,
+            )
+        outputs, anchored = self._execute(window) * OUTPUT_SCALE, self.forecaster.anchored
+        staleness = age_steps * ~trusted / STALE_STEPS
+        fresh = anchored / (1 + staleness**4)  # the window says little of a sensor that has long been silent
+        value = forecast.state[0] + fresh * outputs[:, 0] * deviation
+        ratio = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
+        if (silent := fresh < 0.5).any():
+            # Nor does the site's present unrest say how far it has gone in all that time.
+            ratio[silent] *= exp(self.forecaster.unrest.usual / 2) / unrest
+        error_bar = ratio * deviation
+        if silent.any():
+            self._recall(silent, np.where(anchored, staleness, 1e3), value, error_bar)
+        return Imputation(value, error_bar, forecast, followed, deviation, outputs, ratio * unrest, window, held)
 
-    def accept(self, imputation: Imputation, trusted: Mask) -> None:
+    def accept(self, imputation: Imputation) -> None:
+        forecaster, trusted = self.forecaster, imputation.forecast.given
         # Widen the bars after a miss and narrow them after a hit, so that 95% are hits.
-        if (woken := trusted & (self.age_s > 1.5 * self._elapsed_s)).any():
-            missed = np.abs(imputation.surprise - self.forecast[:, 0]) > self.expected_bars_per_deviation()
-            excess = (missed - _MISS_SHARE) * woken
+        if (woken := imputation.followed & (self.age_s > 1.5 * self._elapsed_s)).any():
+            estimate, error_bar = self.expected()
+            excess = ((np.abs(imputation.forecast.state[0] - estimate) > error_bar) - _MISS_SHARE) * woken
             self.log_widening = (self.log_widening + 0.05 * excess + 0.1 * excess.mean()).clip(*_LOG_WIDENING)
-        self.window, self.held, self.forecast = imputation.window, imputation.held, imputation.forecast
+        self._signs.accept(imputation.window, imputation.held)
+        forecaster.accept(imputation.forecast, imputation.followed)
+        self.ahead = imputation.outputs[:, 2:]
         self.age_s[trusted] = 0
+        silent = np.isfinite(imputation.value) & (~forecaster.anchored | (self.age_s > STALE_STEPS * self._elapsed_s))
+        self._album.record(imputation.value, silent, self._elapsed_s)
+
+    def _recall(self, silent: Mask, staleness: Floats, value: Floats, error_bar: Floats) -> None:
+        """Blend the album's estimates into those of the silent, in place."""
+        level, variance = (each[silent] for each in self._album.recall(value, ~silent))
+        # What held between the sensors is less sure the longer it has gone unchecked.
+        level_bar = 1.96 * np.sqrt(variance * (1 + self.age_s[silent] / MEMORY_S))
+        bar = error_bar[silent]
+        share = 1 / (1 + (level_bar / (bar * staleness[silent])) ** 2)
+        value[silent] += share * (level - value[silent])
+        error_bar[silent] = np.minimum(bar, level_bar)
+        unknown = self._habits.learnt_steps == 0
+        value[unknown] = error_bar[unknown] = np.nan
+
+    def _forecast(self, given: Mask, values: Floats) -> Forecast:
+        """A channel answers once in a step, so the same channels give the same forecast."""
+        if self._latest is None or (self._latest.given != given).any():
+            self._latest = self.forecaster.forecast(given, values)
+        return self._latest
+
+    def _prospect(self, cov: Floats, bars_per_deviation: Floats) -> Prospect:
+        return Prospect(cov, bars_per_deviation, self.forecaster.step_variance, self._motion.usual_sd)
 
     def _bars(self, log_spread: Floats) -> Floats:
-        ratio: Floats = _BAR_PER_SPREAD * np.exp(log_spread + self.log_widening)
+        ratio: Floats = BAR_PER_SPREAD * np.exp(log_spread + self.log_widening)
         return ratio
-
-    def _next_window(self, outlook: Outlook, followed: Mask) -> tuple[Ints, Floats, Floats]:
-        habits, tracker, read = self._habits, self._tracker, outlook.given
-        age_steps, step_sd = self.age_s / self._elapsed_s, np.sqrt(habits.walk_rates * self._elapsed_s)
-        move, variance = outlook.mean - tracker.mean, outlook.cov.diagonal()
-        surprise = move / np.sqrt(tracker.cov.diagonal()) * followed
-
-        held = self.held.copy()
-        value, slope, unexplained, unrest, own_unrest = held.T
-        np.copyto(slope, (outlook.mean - value) / (step_sd * age_steps), where=followed)
-        np.divide(
-            outlook.mean - outlook.unaided_mean, np.sqrt(outlook.unaided_variance), out=unexplained, where=followed
-        )
-        np.copyto(own_unrest, 0.85 * own_unrest + 0.15 * np.arcsinh(np.abs(unexplained)), where=followed)
-        np.copyto(unrest, 0.85 * unrest + 0.15 * np.arcsinh(np.abs(surprise)), where=followed)
-        np.copyto(value, outlook.mean, where=read)
-        age_steps[read] = 0
-
-        next_sd = np.sqrt(variance + step_sd**2)
-        fresh_kin = habits.kinship / (1 + age_steps)
-        kin_total = fresh_kin.sum(axis=1) + 0.05
-        features = np.array(
-            [
-                read,
-                2 * surprise,
-                2 * move / step_sd * ~read,
-                3 * slope,
-                2 * unexplained,
-                4 * own_unrest,
-                4 * unrest,
-                age_steps / 2,
-                np.sinh(0.5 * np.log(variance / step_sd**2 + 0.003)),  # a logarithm, after the arcsinh below
-                3 * ((fresh_kin * habits.correlation) @ slope) / kin_total,
-                3 * (fresh_kin @ np.abs(slope)) / kin_total,
-                (outlook.mean - value) / next_sd,
-                (habits.level_mean - outlook.mean) / habits.level_sd,
-                (habits.by_partners(outlook.mean)[0][0] - outlook.mean) / next_sd,
-            ]
-        )
-        features[np.isnan(features)] = 0
-        newest = np.rint(np.arcsinh(features.T) / INPUT_SCALE).clip(-127, 127).astype(np.int8)
-        return np.concatenate([self.window[:, 1:], newest[:, None]], axis=1), held, surprise

@@ -53,6 +53,7 @@ class Quantities:
         sites = np.zeros(len(channels), np.int64) if sites is None else sites
         self.same_site: Floats = (sites[:, None] == sites).astype(float)
         self.same_unit: Floats = (units[:, None] == units) * self.same_site
+        self.unit_mean: Floats = self.same_unit / self.same_unit.sum(axis=1, keepdims=True)
         self.cells: Mask = units == CONDUCTIVITY_UNIT
         self.compensated: Mask = np.array([channel.compensation == "specific" for channel in channels], bool)
         # A conductivity cell and the thermometer of its instrument are mates. Any other channel is its own.

@@ -11,17 +11,23 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.budget import Budget
+from edge_agent.core.bursts import Bursts
 from edge_agent.core.channel import Channel
-from edge_agent.core.entropy import binary_entropy_bits, cell_entropy_bits
+from edge_agent.core.entropy import CELL_BITS_PER_DEVIATION, binary_entropy_bits
 from edge_agent.core.fleet import Fleet
 from edge_agent.core.habits import Habits
+from edge_agent.core.imputer import Prospect
 from edge_agent.core.memory import Part
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.schedule import Schedule
 
 _CELL_IN_BARS = 16.0  # wide, so that entropy follows the error and not its logarithm
+_USUAL_BITS, _USUAL_POWER = 0.34, -0.7  # what the last reading bought is worth, against the duty
+_LASTING = 0.5
+_HASTE = 1.5  # on the price of all but a step's first pick, since its answer may make them needless
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
+_LOST = 0.3
 
 
 class Scheduler(Part):
@@ -31,67 +37,83 @@ class Scheduler(Part):
         self, schedule: Schedule, channels: Sequence[Channel], quantities: Quantities, habits: Habits, fleet: Fleet
     ) -> None:
         self._schedule, self._habits, self._fleet, self._elapsed_s = schedule, habits, fleet, 1.0
-        self._unit_mean = quantities.same_unit / quantities.same_unit.sum(axis=1, keepdims=True)
-        self._tolerance = schedule.tolerance_of(channels)
-        self.budget, self.income = Budget(float(fleet.cost.max(initial=0))), 0.0
+        self._unit_mean, self._tolerance = quantities.unit_mean, schedule.tolerance_of(channels)
+        self._budget, self._bursts = Budget(float(fleet.cost.max(initial=0))), Bursts(schedule.duty)
+        self.parts, self.income = (self, self._budget, self._bursts), 0.0
         self.idle_s: Floats = np.zeros(len(channels))  # since last asked
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
 
     def advance(self, elapsed_s: float) -> None:
+        fleet, schedule = self._fleet, self._schedule
         self._elapsed_s = elapsed_s
         self.idle_s += elapsed_s
-        if self._schedule.sleeps and self._schedule.duty:
+        if not schedule.sleeps:
+            return
+        if schedule.duty:
             # The duty is a share of the readings that full rate would get, so a dead device earns nothing.
-            self.income = self._schedule.duty * float(self._fleet.channel_cost @ self._fleet.p_link)
-            self.budget.earn(self.income)
+            self.income = schedule.duty * float(fleet.channel_cost @ fleet.p_link)
+            self._budget.earn(self.income, elapsed_s)
+        self._usable = fleet.p_answer * (1 - 0.9 * self.p_bad)
+        self._doubt_bits = binary_entropy_bits(self.p_bad) * fleet.p_answer
+        # The dead and the doubted are estimated from their kin, so the errors of those count for them too.
+        lost = self._usable < _LOST
+        self._care: Floats = ~lost + lost @ self._habits.kin_mean
 
     def due(self, pressing: Mask) -> Mask:
         """Who wakes whatever the entropy says: the free, the overdue, and the `pressing` if they answer."""
+        fleet = self._fleet
         cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * self._elapsed_s
         overdue = self.idle_s + 0.9 * self._elapsed_s > cap_s
-        pressing = pressing & (self._fleet.p_answer > 0.7) & self.budget.solvent
-        return self._fleet.whole(overdue | (self._fleet.channel_cost == 0) | pressing)
+        pressing = pressing | (self._bursts.due and len(fleet.cost) > 1)
+        return fleet.whole(
+            overdue | (fleet.channel_cost == 0) | pressing & (fleet.p_answer > 0.7) & self._budget.solvent
+        )
 
     def checkers(self, suspects: Mask, asked: Mask) -> Mask:
         """The kin best placed to tell a suspicious reading from a real change."""
         chosen = np.zeros_like(asked)
-        if self.budget.solvent and suspects.any():
-            fitness = self._habits.kinship[suspects].max(axis=0) * self._fleet.p_answer * (1 - self.p_bad) * ~asked
+        if self._budget.solvent and suspects.any():
+            fitness = self._habits.kinship[suspects].max(axis=0) * self._usable * ~asked
             best = np.argsort(-fitness, kind="stable")[:_CHECKERS]
             chosen[best] = fitness[best] > 0
         return self._fleet.whole(chosen)
 
-    def choose(self, cov: Floats, bars_per_deviation: Floats, asked: Mask, required: Mask) -> Mask:
-        """Whom to wake besides those `asked`. `cov` is the tracker's, given their answers."""
+    def choose(self, prospect: Prospect, asked: Mask, required: Mask, first: bool = False) -> Mask:
+        """Whom to wake besides those `asked`, whose answers the prospect holds. More rounds follow the `first`."""
         fleet, tolerance, duty = self._fleet, self._tolerance, self._schedule.duty
-        if tolerance is None and not duty:
-            return required & ~asked
-        step_variance = self._habits.walk_rates * self._elapsed_s
-        usual_bar = self._unit_mean @ np.sqrt(step_variance / (duty or 1)) if tolerance is None else tolerance
-        to_cells = (bars_per_deviation / (_CELL_IN_BARS * usual_bar)) ** 2
-        # A gain lasts about as long as the uncertainty that it removes took to grow.
-        lasting = np.minimum(cov.diagonal() / step_variance, self.idle_s / self._elapsed_s)
-        usable, doubt_bits = fleet.p_answer * (1 - 0.9 * self.p_bad), binary_entropy_bits(self.p_bad) * fleet.p_answer
-        cov, awake, picked = cov.copy(), asked | required, required & ~asked
-        variance, least, price = cov.diagonal(), 1e-6 * step_variance, self.budget.price if duty else 0
+        bars, awake, picked = prospect.bars_per_deviation, asked | required, required & ~asked
+        if tolerance is not None:
+            usual_bar, price, spare = tolerance, 0.0, np.inf
+            widest = tolerance / np.sqrt(np.maximum(self._care, 1)) / bars
+        elif duty:
+            usual_bar = self._unit_mean @ prospect.usual_sd * (self._elapsed_s / duty) ** 0.5
+            price, costs = self._budget.price * _USUAL_BITS * duty**_USUAL_POWER, fleet.channel_cost * fleet.p_link
+        else:
+            return picked
+        bits = CELL_BITS_PER_DEVIATION / _CELL_IN_BARS * bars / usual_bar * self._care
+        cov, idle_steps = prospect.cov.copy(), self.idle_s / self._elapsed_s
+        least, haste = 1e-6 * prospect.step_variance, _HASTE if first else 1
 
         while not awake.all():
-            for index in (picked & (usable > 0.5)).nonzero()[0]:
-                cov -= np.outer(cov[index], cov[index] / max(variance[index], least[index]))
-            if tolerance is not None:
-                needy = ~awake & (fleet.p_answer > 0.2) & (variance * bars_per_deviation**2 > tolerance**2)
-                spare = np.inf if needy.any() or (doubt_bits[~awake] > 0.5).any() else 0.0
+            for index in (picked & (self._usable > 0.5)).nonzero()[0].tolist():
+                cov -= np.outer(cov[index], cov[index] / max(cov[index, index], least[index]))
+            variance = np.maximum(cov.diagonal(), least)
+            sd, needy = np.sqrt(variance), ~awake
+            if tolerance is None:
+                spare = float(self._budget.credit) - float(costs @ awake)
             else:
-                needy, spare = ~awake, float(self.budget.credit - (fleet.channel_cost * fleet.p_link) @ awake)
+                needy &= (self._care > 0) & (sd > widest)
+                spare = np.inf if needy.any() or (self._doubt_bits[~awake] > 0.5).any() else 0.0
             if spare <= 0:
                 break
-            # [sensor read, channel narrowed]
-            after = variance[needy] - cov[:, needy] ** 2 / np.maximum(variance, least)[:, None]
-            drop = cell_entropy_bits((variance * to_cells)[needy]) - cell_entropy_bits(after * to_cells[needy])
-            gain = (drop.sum(axis=1) * lasting * usable + doubt_bits) * ~awake
-            worth = np.bincount(fleet.device, gain) / fleet.price
+            # A gain lasts about as long as the uncertainty that it removes took to grow.
+            lasting = 1 + _LASTING * np.minimum(variance / prospect.step_variance, idle_steps)
+            drop = sd - np.sqrt(np.abs(variance - cov**2 / variance[:, None]))  # [sensor read, channel narrowed]
+            weight = bits * needy
+            gain = drop @ (weight * lasting) + weight * sd * (1 + 0.8 * _LASTING * idle_steps - lasting)
+            worth = np.bincount(fleet.device, (gain * self._usable + self._doubt_bits) * ~awake) / fleet.price
             best = np.argsort(-worth, kind="stable")[: 1 + len(awake) // _CHANNELS_PER_PICK]
-            best = best[(worth[best] > price) & (fleet.cost[best].cumsum() <= spare)]
+            best = best[(worth[best] > price * (haste if picked.any() else 1)) & (fleet.cost[best].cumsum() <= spare)]
             if not best.size:
                 break
             picked = np.bincount(best, minlength=len(worth))[fleet.device] > 0
@@ -101,5 +123,6 @@ class Scheduler(Part):
     def settle(self, asked: Mask, answered: Mask, p_bad: Floats, cost: float) -> None:
         self.idle_s[asked] = 0
         np.copyto(self.p_bad, p_bad, where=answered)
+        self._bursts.settle(bool((asked | (self._fleet.p_answer <= 0.7)).all()))
         if self._schedule.duty:
-            self.budget.spend(cost)
+            self._budget.spend(cost)

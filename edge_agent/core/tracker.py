@@ -1,7 +1,7 @@
-"""The base of every estimate: a Kalman filter for a random walk whose steps correlate across channels.
+"""What readings are tested against: a Kalman filter for a random walk whose steps correlate across channels.
 
 It follows changes since each sensor's last trusted reading, not levels, so it survives a site that
-leaves its history behind. A sleeping channel's variance grows without bound.
+leaves its history behind. Unlike the forecaster it expects no movement, so a drift can never become expected.
 """
 
 from typing import NamedTuple

@@ -46,9 +46,9 @@ _PATTERN = Effort(6000, 0.004, 2e-4)
 _TABLES = Effort(250, 0.06)
 WEAR = Effort(3000, 0.005, 1e-3)
 _CNN_ROUNDS = 2
-_CNN_SITES = 160
+_CNN_SITES = 130
 _CNN_STEPS = 900
-_CNN_ITERATIONS = 7000
+_CNN = Effort(10_000, 0.003, 3e-4)
 _WORTH_READINGS = 5000  # at most, so that a site's own examples soon count for more
 
 _T = TypeVar("_T")
@@ -118,20 +118,19 @@ def _judged(
 
 
 def with_cnn(bundle: Bundle, rng: np.random.Generator, stage: Stage, share: float) -> Bundle:
-    slept, count, iterations = [], ceil(share * _CNN_SITES), ceil(share * _CNN_ITERATIONS)
+    slept, count, effort = [], ceil(share * _CNN_SITES), _CNN.scaled(share)
     for number in range(1, _CNN_ROUNDS + 1):
         slept += _in_parallel(partial(_slept, bundle), count, rng, stage(f"Round {number}: sleeping", count))
-        cnn = fit_imputer.fit(bundle.cnn, slept, iterations, 0.003, rng, stage("  the CNN", iterations))
+        cnn = fit_imputer.fit(bundle.cnn, slept, effort, rng, stage("  the CNN", effort.iterations))
         bundle = replace(bundle, cnn=cnn)
     return bundle
 
 
 def _slept(bundle: Bundle, _: int, rng: np.random.Generator) -> fit_imputer.Examples:
-    """One site at a time, since a crowd shares one budget and would seldom run a site at a high duty."""
     site = schooling.crowd((), 0.001, rng, _CNN_STEPS)[0]
     site = good_only(with_upset(site, rng)) if rng.random() < 0.4 else site
     schedule = Schedule(duty=log_uniform(rng, 0.08, 0.7))
-    return fit_imputer.collect(bundle, [site], schedule, lambda: None, dead_every=rng.choice((0, 0, 0, 3)))
+    return fit_imputer.collect(bundle, site, schedule, lambda: None, dead_every=rng.choice((0, 0, 0, 3)))
 
 
 def _in_parallel(

@@ -92,7 +92,7 @@ def _collect(bundle: Bundle, trials: Sequence[Trial], schedule: Schedule, tick: 
     histories = [each.history for each in trials]
     history, engine, steps = merged(histories), crowd_engine(bundle, histories, schedule), []
     for _ in replay(engine, history, tick):
-        _, seen, judgement, _ = engine.assess()
+        _, seen, judgement = engine.assess()
         steps.append((judgement.numbers, seen.description.features, judgement.p, seen.levels))
     numbers, features, p, levels = (np.stack(each, axis=1) for each in zip(*steps, strict=True))
     if len(bundle.ensemble.members):

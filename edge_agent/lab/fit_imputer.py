@@ -9,19 +9,22 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.bundle import Bundle
-from edge_agent.core.cnn import Cnn, Layer, patches
+from edge_agent.core.cnn import Cnn, Layer
+from edge_agent.core.engine import Engine
 from edge_agent.core.history import History
-from edge_agent.core.imputer import FEATURES, INPUT_SCALE, OUTPUT_SCALE, OUTPUTS, WINDOW_STEPS
+from edge_agent.core.imputer import OUTPUT_SCALE, OUTPUTS
+from edge_agent.core.scales import WARM_UP_READINGS
 from edge_agent.core.schedule import Schedule
+from edge_agent.core.signs import FEATURES, INPUT_SCALE, WINDOW_STEPS
 from edge_agent.lab.adam import minimise
-from edge_agent.lab.crowd import crowd_engine, merged
+from edge_agent.lab.fit_perceptron import Effort
 from edge_agent.lab.progress import Tick
-from edge_agent.lab.replay import elapsed, replay
+from edge_agent.lab.replay import replay
 from edge_agent.lab.tflite_writer import write_tflite
 
 Weights: TypeAlias = list[list[Any]]  # per layer: kernel [out, width, in], and bias
 
-_LAYERS = ((16, 4, 2), (24, 3, 2), (32, 3, 1), (24, 1, 1), (OUTPUTS, 1, 1))  # out, width, stride
+_LAYERS = ((32, 2), (32, 2), (48, 2), (32, 1), (OUTPUTS, 1))  # out, width
 _BATCH = 256
 _MAX_TARGET = 30.0  # deviations; beyond this it is a fault that went unflagged
 _CHECK_EXAMPLES = 10_000
@@ -29,36 +32,33 @@ _CHECK_EXAMPLES = 10_000
 
 class Examples(NamedTuple):
     windows: Ints
-    targets: Floats  # the tracker's error now and at the next step, in its deviations; NaN if unknown
+    targets: Floats  # the forecaster's error now and at the next step, in its deviations; NaN if unknown
 
 
-def collect(
-    bundle: Bundle, histories: Sequence[History], schedule: Schedule, tick: Tick, dead_every: int = 0
-) -> Examples:
-    """Let sensors sleep, and some lie dead, through a crowd of clean histories, and note the tracker's errors."""
-    history, engine = merged(histories), crowd_engine(bundle, histories, schedule)
+def collect(bundle: Bundle, history: History, schedule: Schedule, tick: Tick, dead_every: int = 0) -> Examples:
+    """Let sensors sleep, and some lie dead, through a clean history, and note the forecaster's errors.
+
+    Of a history that was itself slept through, only the readings that the schedule passes over are examples.
+    """
+    engine, steps = Engine(bundle, history.channels, schedule), []
     silenced = history.values.copy()
     if dead_every:
         silenced[len(history) // 4 :, 1::dead_every] = np.nan
-    windows, means, variances, rates = [], [], [], []
-    for _ in replay(engine, replace(history, values=silenced), tick):
-        outlook, *_, imputation = engine.assess()
-        windows.append(imputation.window)
-        means.append(np.where(np.isnan(imputation.value), np.nan, outlook.mean))
-        variances.append(outlook.cov.diagonal().copy())
-        rates.append(engine.habits.walk_rates)
-    mean, variance = np.array(means)[:-1], np.array(variances)[:-1]
-    next_variance = variance + np.array(rates)[:-1] * np.array(elapsed(history))[1:, None]
-    now = (history.values[:-1] - mean) / np.sqrt(np.where(variance > 0, variance, np.nan))
-    targets = np.stack([now, (history.values[1:] - mean) / np.sqrt(next_variance)], axis=-1)
+    for values, _ in zip(history.values, replay(engine, replace(history, values=silenced), tick), strict=True):
+        imputer, imputation = engine.imputer, engine.impute()
+        unread = imputer.forecaster.anchored & ~imputation.forecast.given
+        now = np.where(unread, values - imputation.forecast.state[0], np.nan) / imputation.deviation
+        steps.append((imputation.window, now, (values - imputer.unread_mean) / imputer.unread_deviation))
+    windows, now, unaided = map(np.array, zip(*steps, strict=True))
+    targets = np.stack([now[:-1], unaided[1:]], axis=-1)[WARM_UP_READINGS:]
     useful = np.isfinite(targets).any(axis=-1)
-    return Examples(np.array(windows)[:-1][useful], targets[useful].clip(-_MAX_TARGET, _MAX_TARGET))
+    return Examples(windows[WARM_UP_READINGS:-1][useful], targets[useful].clip(-_MAX_TARGET, _MAX_TARGET))
 
 
 def untrained(rng: np.random.Generator) -> Cnn:
     """A network that leaves the tracker's estimates nearly as they are."""
     weights, inputs = [], FEATURES
-    for outputs, width, _ in _LAYERS:
+    for outputs, width in _LAYERS:
         weights.append([rng.normal(0, np.sqrt(2 / (width * inputs)), (outputs, width, inputs)), np.zeros(outputs)])
         inputs = outputs
     weights[-1][0] *= 0.01
@@ -66,17 +66,22 @@ def untrained(rng: np.random.Generator) -> Cnn:
 
 
 def fit(
-    start: Cnn, examples: Sequence[Examples], iterations: int, rate: float, rng: np.random.Generator, tick: Tick
+    start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick, stay: bool = False
 ) -> Cnn:
+    """MAP, under a Gaussian prior about zero, or about the weights of `start` if it is to `stay` near them."""
     windows, targets = map(np.concatenate, zip(*examples, strict=True))
     if len(windows) < _BATCH:
         return start
 
+    first = dequantise(start)
+    centres = [kernel * stay for kernel, _ in first]
+
     def loss(weights: Weights) -> Any:
         rows = rng.integers(len(windows), size=_BATCH)
-        return _misfit(activations(weights, windows[rows])[-1][:, 0], targets[rows])
+        moved = sum(anp.sum((kernel - centre) ** 2) for (kernel, _), centre in zip(weights, centres, strict=True))
+        return _misfit(activations(weights, windows[rows])[-1][:, 0], targets[rows]) + effort.stiffness / 2 * moved
 
-    weights = minimise(loss, dequantise(start), iterations, rate, tick)
+    weights = minimise(loss, first, effort.iterations, effort.rate, tick)
     return _quantise(weights, windows[rng.integers(len(windows), size=_CHECK_EXAMPLES)])
 
 
@@ -88,10 +93,10 @@ def misfit(cnn: Cnn, examples: Sequence[Examples]) -> float:
 
 
 def activations(weights: Weights, windows: Ints) -> list[Any]:
-    signals = [windows * INPUT_SCALE]
-    for depth, ((kernel, bias), (outputs, width, stride)) in enumerate(zip(weights, _LAYERS, strict=True), 1):
-        stacked = patches(signals[-1], width, stride)
-        sums = anp.dot(stacked.reshape(-1, stacked.shape[2]), kernel.reshape(outputs, -1).T) + bias
+    signals = [windows * np.float32(INPUT_SCALE)]
+    for depth, ((kernel, bias), (outputs, _)) in enumerate(zip(weights, _LAYERS, strict=True), 1):
+        flat = kernel.reshape(outputs, -1).T.astype(np.float32)
+        sums = anp.dot(signals[-1].reshape(-1, len(flat)), flat) + bias.astype(np.float32)
         signals.append((sums if depth == len(_LAYERS) else sums * (sums > 0)).reshape(len(windows), -1, outputs))
     return signals[1:]
 
@@ -117,12 +122,12 @@ def _misfit(outputs: Any, targets: Floats) -> Any:
 def _quantise(weights: Weights, sample_windows: Ints) -> Cnn:
     layers, input_scale = [], INPUT_SCALE
     signals = activations(weights, sample_windows)
-    for depth, ((kernel, bias), signal, (_, _, stride)) in enumerate(zip(weights, signals, _LAYERS, strict=True), 1):
+    for depth, ((kernel, bias), signal) in enumerate(zip(weights, signals, strict=True), 1):
         top = max(np.quantile(signal, 0.9999), 1e-3)
         output_scale = OUTPUT_SCALE if depth == len(_LAYERS) else float(np.float32(top / 255))
         scales = (np.maximum(np.abs(kernel).max(axis=(1, 2)), 1e-3) / 127).astype(np.float32)
         whole_kernel = np.rint(kernel / scales[:, None, None]).astype(np.int8)
         whole_bias = np.rint(bias / (scales * input_scale)).astype(np.int32)
-        layers.append(Layer(whole_kernel, whole_bias, scales, input_scale, output_scale, stride))
+        layers.append(Layer(whole_kernel, whole_bias, scales, input_scale, output_scale))
         input_scale = output_scale
     return Cnn(tuple(layers), write_tflite(layers, WINDOW_STEPS))

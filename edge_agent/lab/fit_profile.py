@@ -7,10 +7,13 @@ from math import inf
 import numpy as np
 
 from edge_agent.core import memory
+from edge_agent.core.album import Album
 from edge_agent.core.arrays import Floats
 from edge_agent.core.bundle import Bundle
 from edge_agent.core.habits import Habits, months_of
 from edge_agent.core.history import History
+from edge_agent.core.motion import Motion
+from edge_agent.core.profile import Profile
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.reference import Reference
 from edge_agent.core.verdict import Flag
@@ -29,7 +32,8 @@ def with_profile(
     channels = clean[0].channels
     quantities = Quantities(start.quantities, channels)
     habits, reference = Habits(quantities, memory_s=inf), Reference(quantities, memory_s=inf)
-    memory.restore([habits, reference], channels, start.profile)
+    profile = Profile(habits, reference, Motion(quantities, habits), Album(quantities))
+    memory.restore(profile, channels, start.profile)
     for stretch in clean[:: 1 + sum(map(len, clean)) // _MAX_ROWS]:
         habits.recent[:] = np.nan  # or the gap between stretches would count as a step
         for row, (values, elapsed_s) in enumerate(zip(stretch.values, elapsed(stretch), strict=True)):
@@ -42,9 +46,7 @@ def with_profile(
     ensemble = start.ensemble
     if contamination is not None or not len(ensemble.members):
         ensemble = fit_outliers.fit(values, contamination or fit_outliers.DEFAULT_CONTAMINATION, rng)
-    saved = memory.save([habits, reference], channels)
-    lasting = {key: array for key, array in saved.arrays.items() if not key.startswith("habits.recent")}
-    return replace(start, profile=replace(saved, arrays=lasting), ensemble=ensemble)
+    return replace(start, profile=profile.lasting(channels), ensemble=ensemble)
 
 
 def good_only(history: History) -> History:

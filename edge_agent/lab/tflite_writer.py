@@ -25,14 +25,14 @@ def write_tflite(layers: Sequence[Layer], window_steps: int) -> bytes:
     for depth, layer in enumerate(layers, 1):
         hidden = depth < len(layers)
         count, width, _ = layer.weights.shape
-        steps = (steps - width) // layer.stride + 1
+        steps //= width
         kernel = model.constant(f"weights_{depth}", layer.weights[:, None], layer.weight_scales)
         bias = model.constant(f"bias_{depth}", layer.bias, layer.weight_scales * layer.input_scale)
         output = model.tensor(f"layer_{depth}", (1, 1, steps, count), [layer.output_scale], HIDDEN_ZERO_POINT * hidden)
         options = model.table(
             "Conv2DOptions",
             Padding=tflite.Padding.VALID,
-            StrideW=layer.stride,
+            StrideW=width,
             StrideH=1,
             FusedActivationFunction=tflite.ActivationFunctionType.RELU
             if hidden

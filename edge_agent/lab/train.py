@@ -4,29 +4,26 @@ Everything that the earlier bundle holds is the prior for what is learnt here, s
 the rows that they are on. docs/training.md lists what is learnt, and from what.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil
 
 import numpy as np
 
 from edge_agent.core.bundle import Bundle
 from edge_agent.core.channel import Channel
-from edge_agent.core.cnn import Cnn
 from edge_agent.core.errors import InputError
 from edge_agent.core.history import History
 from edge_agent.core.schedule import Schedule
-from edge_agent.lab import fit_imputer, fit_judge, fit_wear, labels, vetting
+from edge_agent.lab import fit_judge, fit_wear, labels, vetting
 from edge_agent.lab.crowd import on_grid
+from edge_agent.lab.fit_motion import with_motion
 from edge_agent.lab.fit_profile import good_only, with_profile
 from edge_agent.lab.progress import Stage
 from edge_agent.lab.rehearsal import rehearsed
+from edge_agent.lab.site_cnn import with_site_cnn
 
 MIN_ROWS = 100
 
 _LEAST_MOVEMENTS, _AMPLE_MOVEMENTS = 500, 10_000
-_CNN_ROWS = 400
-_CNN_ITERATIONS = 1000
 
 
 def train(
@@ -55,19 +52,4 @@ def train(
     if labels.enough_faults(history):
         found = vetting.p_bad(bundle, given, stage("Matching the labels", vetting.steps(given)))
         bundle = replace(bundle, least_p_flagged=labels.best_least_p(given, found))
-    return replace(bundle, cnn=_adapted_cnn(bundle, clean, sleeping, share, rng, stage))
-
-
-def _adapted_cnn(
-    bundle: Bundle, clean: Sequence[History], sleeping: Schedule, share: float, rng: np.random.Generator, stage: Stage
-) -> Cnn:
-    """The CNN after further training, if that does better on the last stretches, which it is not trained on."""
-    iterations, cut = ceil(share * _CNN_ITERATIONS), len(clean) - ceil(len(clean) / 6)
-    tick = stage("Learning to estimate", 4 * _CNN_ROWS + iterations)
-    earlier = [
-        fit_imputer.collect(bundle, vetting.samples(clean[: cut or 1], _CNN_ROWS, rng), pace, tick)
-        for pace in (sleeping, Schedule(duty=0.125), Schedule(duty=0.35))
-    ]
-    later = [fit_imputer.collect(bundle, vetting.samples(clean[cut:], _CNN_ROWS, rng), sleeping, tick)]
-    adapted = fit_imputer.fit(bundle.cnn, earlier, iterations, 0.001, rng, tick)
-    return min(bundle.cnn, adapted, key=lambda cnn: fit_imputer.misfit(cnn, later))
+    return with_site_cnn(with_motion(bundle, clean, stage), clean, sleeping, rng, stage)
