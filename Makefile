@@ -32,6 +32,8 @@ model: .venv/installed-lab
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/sleep.py
+	$(BIN)/python benchmarks/kitchen.py
 
 # One stamp per extra.
 .venv/installed-%: setup.cfg | $(BIN)/pip

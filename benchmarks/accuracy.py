@@ -21,17 +21,16 @@ STEPS = 700
 FAULTS = 4
 
 
-def judged(history, duty):
+def flags_of(history, duty):
     engine = Engine(load_bundle(None), history.channels, Schedule(duty=duty))
-    verdicts = record(replay(engine, history), history.values.shape)
-    return verdicts.flag, verdicts.estimate, verdicts.error_bar
+    return record(replay(engine, history), history.values.shape).flag
 
 
 def flag_scores(make, duty):
     shares = {"faults caught": [], "bad readings flagged": [], "false alarms": [], "in real events": []}
     for rng in map(np.random.default_rng, SEEDS):
         site = with_faults(make(rng, STEPS), rng, FAULTS)
-        flag, _, _ = judged(site.history, duty)
+        flag = flags_of(site.history, duty)
         alarm, in_event = np.isin(flag, (3, 4)), np.zeros(flag.shape, bool)
         bad, good = (flag < 8) & (site.history.labels > 2), (flag < 8) & (site.history.labels == 1)
         for event in site.events:
@@ -44,22 +43,6 @@ def flag_scores(make, duty):
     return {name: f"{np.mean(hits):.2%}" for name, hits in shares.items()}
 
 
-def sleep_scores(duty):
-    """On healthy containers, beside fixed-rate polling that shows the last reading."""
-    rows = []
-    for rng in map(np.random.default_rng, SEEDS):
-        history = reefer(rng, STEPS).history
-        flag, estimate, bar = judged(history, duty)
-        error, (steps, count) = np.abs(estimate - history.values), flag.shape
-        turns = (np.arange(steps)[:, None] + np.arange(count)) % round(1 / duty) == 0
-        held_error = np.abs(pd.DataFrame(history.values).where(turns).ffill().to_numpy() - history.values)
-        rows.append([(flag < 8).mean(), error.mean(), np.nanmean(held_error), (error <= bar)[flag == 8].mean()])
-    return dict(
-        zip(("read", "error degC", "polling's error", "bars hold"), np.mean(rows, axis=0).round(3), strict=True)
-    )
-
-
 if __name__ == "__main__":
     flags = {(make.__name__, duty): flag_scores(make, duty) for make in (reefer, wharf) for duty in (1, 0.25)}
-    print(pd.DataFrame(flags).T.to_string(), end="\n\n", flush=True)
-    print(pd.DataFrame({duty: sleep_scores(duty) for duty in (0.25, 0.125)}).T.to_string())
+    print(pd.DataFrame(flags).T.to_string())

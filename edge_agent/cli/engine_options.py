@@ -19,7 +19,7 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, metavar="site.model", help="a bundle from `train`; else the default one")
     aim = parser.add_mutually_exclusive_group()
     aim.add_argument("--duty", type=float, metavar="0.25", help="the share of the readings to spend")
-    aim.add_argument("--tolerance", type=float, metavar="0.5", help="the widest error bar, in each channel's unit")
+    aim.add_argument("--tolerance", type=float, metavar="0.5", help="the error to stay within, in each channel's unit")
     parser.add_argument("--hypothesis", metavar="NAME", help="`bands`, or a hidden node of the model's own network")
     parser.add_argument("--entropy", type=float, metavar="0.2", help="the most doubt to allow the hypothesis, 0 to 1")
     parser.add_argument("--max-sleep", metavar="2h", help="the longest that a sensor sleeps")

@@ -20,7 +20,9 @@ COMMANDS = {
     "evaluate": "score the flags against your labels",
     "advise": "say which loggers of a trial to keep, and how long their batteries will last",
 }
-EXTRAS = {"demo": "demo", "train": "lab", "compile": "lab", "replay": "lab", "evaluate": "lab"}
+EXTRAS = {
+    "demo": "demo",
+} | dict.fromkeys(("train", "compile", "replay", "evaluate", "advise"), "lab")
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 

@@ -66,8 +66,7 @@ class Album(Part):
         self.counts[:] = steps + 1, taken + int(due), due % 1
         if due >= 1:
             self.snapshots[:, int(taken) % SNAPSHOTS] = levels
-            if taken % 16 == 15:
-                self.restored()
+            self.restored()
 
     def recall(self, levels: Floats, live: Mask) -> tuple[Floats, Floats]:
         """Every level from the `live` ones, and its variance: infinite where they say nothing."""

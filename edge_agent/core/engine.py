@@ -215,7 +215,7 @@ class Engine:
         unsure = self._scales.warming | (self._shifts.size != 0)
         estimate, error_bar = self._estimates(ruling.p, outlook) if self._estimating else (step.raw, step.raw)
         if self._schedule.sleeps:
-            self._settle(np.where(read, judgement.p_bad, 1))
+            self._settle(np.where(read, judgement.p_bad, 1), error_bar)
         watched = (
             self._watch.finish(self._sight(estimate, error_bar, trusted & ~ruling.flagged), step.asked, read)
             if self._watch.reports
@@ -239,11 +239,11 @@ class Engine:
         self._scales.accept(step.usable, sound, findings.floor)
         return verdicts
 
-    def _settle(self, p_bad: Floats) -> None:
+    def _settle(self, p_bad: Floats, error_bar: Floats) -> None:
         step, answered = self._step, np.isfinite(self._step.raw)
         heard = self._fleet.settle(step.asked, answered, step.usable)
         cost = float(self._fleet.channel_cost @ heard) - self._watch.beyond_duty(heard, self._scheduler.income)
-        self._scheduler.settle(step.asked, answered, p_bad, cost)
+        self._scheduler.settle(step.asked, answered, p_bad, error_bar, cost)
 
     def _sight(self, estimate: Floats, error_bar: Floats, sound: Mask) -> Sight:
         read = np.isfinite(self._step.usable)
@@ -295,7 +295,7 @@ class Engine:
         if not step.rounds:
             # A doubted sensor is checked again at once. Under a tolerance nothing else can vouch for its bar.
             checked = self._doubt.doubted if self._schedule.tolerance else self._doubt.doubted & self._doubt.witnesses
-            due = scheduler.due(checked | self._scales.warming)
+            due = scheduler.due(checked, self._scales.warming)
             if watch.wakes:
                 due = watch.wanted(self._sight(*imputer.expected(), np.zeros_like(due)), settled, due, step.rounds)
             if (chosen := scheduler.choose(imputer.prospect(), settled, due, first=True)).any():

@@ -20,6 +20,7 @@ _UNREST_RATE, _LATE_RATE, _USUAL_RATE = 0.35, 0.06, 0.01
 _NOISE_POWER = 0.65
 _LOG_UNREST = (-9.0, 14.0)
 _JITTER = 1e-4
+_GAP_STEPS = 4
 
 
 class Forecast(NamedTuple):
@@ -67,6 +68,7 @@ class Forecaster(Part):
 
     def advance(self, elapsed_s: float) -> None:
         motion, count = self._motion, self._count
+        motion.follow_habits()
         self._before, self._elapsed_s = self._state.copy(), elapsed_s
         self._noise_s = elapsed_s * exp(_NOISE_POWER * (self.unrest.now - self.unrest.usual))
         drift = motion.drift if elapsed_s >= motion.pace_s else motion.drift * (elapsed_s / motion.pace_s)
@@ -79,7 +81,7 @@ class Forecaster(Part):
 
     def anchor(self, which: Mask, values: Floats) -> None:
         """Start these channels afresh at their readings, with no effect on the others."""
-        self._motion.guess()
+        self._motion.follow_habits()
         self.state[which] = self.state_cov[which] = self.state_cov[:, which] = 0
         self.mean[which], self.anchored[which] = values[which], True
         self._before[:, which] = self._state[:, which]
@@ -113,13 +115,11 @@ class Forecaster(Part):
         np.add(cov, cov.T, out=self._cov)
         self._cov *= 0.5
         self._state[:] = forecast.state
-        self._motion.record(
-            Lesson(
-                *(followed, self._elapsed_s, self._noise_s, exp(usual - own), usual),
-                *(forecast.pull, forecast.precision, forecast.gain),
-                *(self._before[1:].ravel(), self.mean - self._before[0]),
-            )
-        )
+        numbers = self._elapsed_s, self._noise_s, exp(usual - own), usual
+        columns = followed, forecast.pull, self.mean - self._before[0], self._before[1], self._before[2]
+        self._motion.record(Lesson(numbers, columns, forecast.precision, forecast.gain))
+        if 0 < _GAP_STEPS * float(self._motion.pace_s) < self._elapsed_s:  # what changed over a gap is no momentum
+            self._state[1:] = self._cov[self._count :] = self._cov[:, self._count :] = 0
 
     def _moved(self, rows: Floats, drift: Floats) -> Floats:
         """The transition matrix times `rows`, as [part, channel, column]. Every part gains the same drift."""

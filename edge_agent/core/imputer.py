@@ -27,7 +27,7 @@ BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
 _MISS_SHARE = 0.05
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
-_EXPECTATION_READINGS = 3  # what the expected spread weighs against the surprises of a step's first readings
+_EXPECTATION_READINGS = 2  # what the expected spread weighs against the surprises of a step's first readings
 
 
 class Prospect(NamedTuple):

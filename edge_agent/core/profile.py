@@ -26,5 +26,5 @@ class Profile(NamedTuple):
     def lasting(self, channels: Sequence[Channel]) -> memory.Snapshot:
         """Without the latest readings, which the next run will not follow on from."""
         saved = memory.save(self, channels)
-        arrays = {key: array for key, array in saved.arrays.items() if not key.startswith("habits.recent")}
+        arrays = {key: array for key, array in saved.arrays.items() if ".recent" not in key}
         return memory.Snapshot(saved.headings, arrays)

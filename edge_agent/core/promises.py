@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.allowance import MOST_STRETCH
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.channel import Channel
 from edge_agent.core.episodes import ChannelEpisodes, SiteEpisodes
@@ -31,7 +32,9 @@ class Promises:
         if self._tolerance is None:
             return []
         notices = []
-        for index in self._of_channels.turned(~(error_bar <= self._tolerance), asked):
+        for index in self._of_channels.turned(
+            ~(error_bar <= self._tolerance * np.where(asked, 1, MOST_STRETCH)), asked
+        ):
             name, own = self._names[index], np.arange(len(asked)) == index
             cause, channels = self._blame(own, dead, doubted) if self._of_channels.unmet[index] else (None, ())
             if cause == "inaccurate" and not asked[index]:  # the step ran out of time, or the history has it asleep

@@ -32,7 +32,7 @@ class Schedule:
     """With no duty, tolerance or entropy, every sensor is read at every step."""
 
     duty: float | None = None  # the share of full-rate cost to spend
-    tolerance: float | None = None  # the widest error bar to allow, in each channel's own unit
+    tolerance: float | None = None  # the error not to exceed 95% of the time, in each channel's own unit
     max_sleep_s: float | None = None  # overrides all else
     tolerances: tuple[tuple[str, float], ...] = ()  # by pattern, in place of `tolerance`
     limits: tuple[Limit, ...] = ()

@@ -1,7 +1,7 @@
 """Whom to wake: the device with the greatest expected drop in entropy per unit of cost, again and again.
 
 The entropy is that of each channel's value, binned into cells, and of its quality. Under a tolerance
-it stops when every error bar is within it. Under a duty it stops when the credit is spent, or no
+it stops when every error bar is within its `allowance`. Under a duty it stops when the credit is spent, or no
 reading is worth the price.
 """
 
@@ -9,13 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.allowance import Allowance
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.budget import Budget
 from edge_agent.core.bursts import Bursts
 from edge_agent.core.channel import Channel
 from edge_agent.core.entropy import CELL_BITS_PER_DEVIATION, binary_entropy_bits
 from edge_agent.core.fleet import Fleet
-from edge_agent.core.habits import Habits
+from edge_agent.core.habits import SETTLED_STEPS, Habits
 from edge_agent.core.imputer import Prospect
 from edge_agent.core.memory import Part
 from edge_agent.core.quantity import Quantities
@@ -23,11 +24,12 @@ from edge_agent.core.schedule import Schedule
 
 _CELL_IN_BARS = 16.0  # wide, so that entropy follows the error and not its logarithm
 _USUAL_BITS, _USUAL_POWER = 0.34, -0.7  # what the last reading bought is worth, against the duty
-_LASTING = 0.5
+_LASTING = 0.8
 _HASTE = 1.5  # on the price of all but a step's first pick, since its answer may make them needless
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
 _LOST = 0.3
+_NEVER_S = 1e16
 
 
 class Scheduler(Part):
@@ -39,8 +41,9 @@ class Scheduler(Part):
         self._schedule, self._habits, self._fleet, self._elapsed_s = schedule, habits, fleet, 1.0
         self._unit_mean, self._tolerance = quantities.unit_mean, schedule.tolerance_of(channels)
         self._budget, self._bursts = Budget(float(fleet.cost.max(initial=0))), Bursts(schedule.duty)
-        self.parts, self.income = (self, self._budget, self._bursts), 0.0
-        self.idle_s: Floats = np.zeros(len(channels))  # since last asked
+        self._allowance = Allowance(np.ones(len(channels)) if self._tolerance is None else self._tolerance)
+        self.parts, self.income = (self, self._budget, self._bursts, self._allowance), 0.0
+        self.idle_s: Floats = np.full(len(channels), _NEVER_S)  # since last asked
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
 
     def advance(self, elapsed_s: float) -> None:
@@ -58,13 +61,16 @@ class Scheduler(Part):
         # The dead and the doubted are estimated from their kin, so the errors of those count for them too.
         lost = self._usable < _LOST
         self._care: Floats = ~lost + lost @ self._habits.kin_mean
+        self._care[fleet.gauges] = 0  # a battery's voltage is worth no reading of its own
 
-    def due(self, pressing: Mask) -> Mask:
+    def due(self, pressing: Mask, warming: Mask) -> Mask:
         """Who wakes whatever the entropy says: the free, the overdue, and the `pressing` if they answer."""
         fleet = self._fleet
         cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * self._elapsed_s
         overdue = self.idle_s + 0.9 * self._elapsed_s > cap_s
-        pressing = pressing | (self._bursts.due and len(fleet.cost) > 1)
+        # A site that is known already spreads its warm-up out, so that the readings serve the estimates too.
+        warming = warming & ((self._habits.learnt_steps < SETTLED_STEPS) | (self.idle_s > 2.5 * self._elapsed_s))
+        pressing = pressing | warming | (self._bursts.due and len(fleet.cost) > 1)
         return fleet.whole(
             overdue | (fleet.channel_cost == 0) | pressing & (fleet.p_answer > 0.7) & self._budget.solvent
         )
@@ -84,7 +90,7 @@ class Scheduler(Part):
         bars, awake, picked = prospect.bars_per_deviation, asked | required, required & ~asked
         if tolerance is not None:
             usual_bar, price, spare = tolerance, 0.0, np.inf
-            widest = tolerance / np.sqrt(np.maximum(self._care, 1)) / bars
+            widest = self._allowance.widest_bars() / np.sqrt(np.maximum(self._care, 1)) / bars
         elif duty:
             usual_bar = self._unit_mean @ prospect.usual_sd * (self._elapsed_s / duty) ** 0.5
             price, costs = self._budget.price * _USUAL_BITS * duty**_USUAL_POWER, fleet.channel_cost * fleet.p_link
@@ -120,9 +126,11 @@ class Scheduler(Part):
             awake |= picked
         return awake & ~asked
 
-    def settle(self, asked: Mask, answered: Mask, p_bad: Floats, cost: float) -> None:
+    def settle(self, asked: Mask, answered: Mask, p_bad: Floats, error_bar: Floats, cost: float) -> None:
         self.idle_s[asked] = 0
         np.copyto(self.p_bad, p_bad, where=answered)
         self._bursts.settle(bool((asked | (self._fleet.p_answer <= 0.7)).all()))
         if self._schedule.duty:
             self._budget.spend(cost)
+        elif self._tolerance is not None:
+            self._allowance.settle(asked, error_bar)

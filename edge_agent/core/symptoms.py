@@ -23,7 +23,17 @@ from edge_agent.core.tracker import Outlook, Tracker
 # The network's outputs after the first, which is the log odds of a fault.
 REASONS = ("spike", "offset", "stuck", "noise", "drift")
 # How many features speak of each thing, in order. The first two groups are signed.
-GROUPS = {"jumps": 15, "levels": 22, "noise": 21, "stuck": 8, "doubt": 7, "tests": 6, "setting": 5, "water": 7}
+GROUPS = {
+    "jumps": 15,
+    "levels": 22,
+    "noise": 21,
+    "stuck": 8,
+    "doubt": 7,
+    "tests": 6,
+    "setting": 5,
+    "layers": 4,
+    "water": 7,
+}
 FEATURES = sum(GROUPS.values())
 
 # Each of these signals leaves three trails, from quick to slow, and a spread about the slowest.
@@ -153,6 +163,7 @@ class Symptoms(Part):
                     *(self._kin_counts, level_sd / habits.contrast_sd[0], shared[6] + shared[7]),
                     *(np.log(calm / floor), 100 / (self.counts[:, 0, 2] + 20)),
                 ],
+                self._layers(values, outlook, calm),
                 self._water(raw, predicted, sign, calm, peak) if self._no_water is None else self._no_water,
             ]
         )
@@ -186,6 +197,20 @@ class Symptoms(Part):
         trends = 3 * (np.concatenate([signals[None], trails[:2]]) - trails[:3])
         trends[:, :_LEVELS] /= 1.5 * (last[3, :_LEVELS] + floor)
         return trails, trends
+
+    def _layers(self, values: Floats, outlook: Outlook, calm: Floats) -> Floats:
+        """Where layers form or mix, sensors leave their places together, and keep their order. A fault does neither."""
+        habits = self._habits
+        if not habits.outvoted.any():
+            return np.zeros((GROUPS["layers"], len(values)))
+        said = np.where(self._doubt.doubted, self._scales.last_value, outlook.mean)
+        gaps, usual = values[:, None] - said, habits.level_mean[:, None] - habits.level_mean
+        above, below = (habits.kin_mean * [gaps > calm[:, None], gaps < -calm[:, None]]).sum(axis=2)
+        crossed = (habits.kin_mean * (gaps * np.sign(usual) < -3 * calm[:, None])).sum(axis=1)
+        nearest = np.min(np.abs(gaps), axis=1, where=habits.kin_mean > 0, initial=np.inf) / calm
+        displaced = np.fmin(np.abs(habits.contrasts[1] @ (said - habits.level_mean)) / habits.contrast_sd[1], 4)
+        signs: Floats = np.array([4 * np.maximum(above, below), 4 * crossed, nearest, 2 * habits.kin_mean @ displaced])
+        return np.where(habits.outvoted, signs, 0)
 
     def _water(self, raw: Floats, predicted: Floats, sign: Ints, calm: Floats, peak: Floats) -> Floats:
         """How salty a cell reads, and what its thermometer has done; for the thermometer, whether the cell is dry."""

@@ -9,10 +9,10 @@ import numpy as np
 from edge_agent.core.verdict import iso_time
 from edge_agent.lab.advice import Advice, Likeness
 from edge_agent.lab.battery import Battery
-from edge_agent.lab.evaluation_text import _duration, _table
 from edge_agent.lab.holdout import BLOCKS, Point
 from edge_agent.lab.output import as_text as as_cell
 from edge_agent.lab.output import printable
+from edge_agent.lab.plain_text import duration, table
 from edge_agent.lab.trial import Trial
 
 CSV_FIELDS = (
@@ -89,7 +89,7 @@ def _channels(advice: Advice, trial_rows: int) -> Iterator[str]:
 def _rankings(advice: Advice, likeness: Likeness) -> Iterator[str]:
     dtw_ranks = likeness.dtw_distances.argsort(kind="stable").argsort() + 1
     yield "Most like the others"
-    yield from _table(
+    yield from table(
         ["channel", "mean Pearson r", "rank", "mean DTW distance", "rank"],
         [
             [
@@ -119,7 +119,7 @@ def _sets(advice: Advice) -> Iterator[str]:
 def _curve(advice: Advice) -> Iterator[str]:
     longest = max(point.mean_error for point in advice.curve) or 1
     yield f"Error of the dropped sensors{f', in {advice.unit}' * bool(advice.unit)}"
-    lines = _table(
+    lines = table(
         ["keep", "mean", "99%", "worst sensor", "its 99%", "largest", "same set"],
         [
             [
@@ -165,8 +165,8 @@ def _battery(battery: Battery | None, duties: Sequence[float]) -> Iterator[str]:
         yield "For battery life, give --capacity-mah, --sleep-ua, --awake-ma and --awake-s."
         return
     lives_days = [battery.life_days(duty) for duty in duties]
-    yield f"Battery life of one logger, at an interval of {_duration(battery.interval_s)}"
-    yield from _table(
+    yield f"Battery life of one logger, at an interval of {duration(battery.interval_s)}"
+    yield from table(
         ["duty", "mean current, uA", "days", "years", "times full rate"],
         [
             [

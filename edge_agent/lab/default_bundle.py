@@ -46,9 +46,9 @@ _PATTERN = Effort(6000, 0.004, 2e-4)
 _TABLES = Effort(250, 0.06)
 WEAR = Effort(3000, 0.005, 1e-3)
 _CNN_ROUNDS = 2
-_CNN_SITES = 130
-_CNN_STEPS = 900
-_CNN = Effort(10_000, 0.003, 3e-4)
+_CNN_SITES = 100
+_CNN_STEPS = 1400
+_CNN = Effort(8000, 0.003, 1e-3)
 _WORTH_READINGS = 5000  # at most, so that a site's own examples soon count for more
 
 _T = TypeVar("_T")

@@ -1,19 +1,15 @@
 """An evaluation in words and tables. It is plain text with no markup, so a channel's name is only ever a name."""
 
-from collections.abc import Iterator, Sequence
-
-from rich.cells import cell_len
+from collections.abc import Iterator
 
 from edge_agent.core.verdict import iso_time
 from edge_agent.lab.bar_ratios import BINS, BarRatios
 from edge_agent.lab.evaluation import Evaluation
 from edge_agent.lab.output import printable
+from edge_agent.lab.plain_text import UNDEFINED, duration, table
 from edge_agent.lab.scores import CLASSES, Agreement, Calibration, Scores, ratio
 
-UNDEFINED = "n/a"
-
 _CLASS_NAMES = ("1 good", "2 probably good", "3 probably bad", "4 bad")
-_TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def as_text(evaluation: Evaluation) -> str:
@@ -48,7 +44,7 @@ def _readings(evaluation: Evaluation) -> Iterator[str]:
     rows = [(name, scores.counts) for name, scores in evaluation.channels.items()]
     rows += [("all channels", counts)] * (len(rows) > 1)
     yield "Readings"
-    yield from _table(
+    yield from table(
         ["channel", "scored", "unlabelled", "asleep", "missing", "flagged 3 or 4"],
         [
             [name, *(f"{n:,}" for n in (each.scored, each.unlabelled, each.asleep, each.missing, each.flagged))]
@@ -64,7 +60,7 @@ def _readings(evaluation: Evaluation) -> Iterator[str]:
 def _headlines(scores: Scores) -> Iterator[str]:
     agreement, events, alarms = scores.agreement, scores.events, scores.false_alarms
     slept = f"; {events.slept_through:,} missed while the sensor slept" * bool(events.slept_through)
-    delay = f"median {_duration(events.median_delay_s)}, longest {_duration(events.longest_delay_s)}"
+    delay = f"median {duration(events.median_delay_s)}, longest {duration(events.longest_delay_s)}"
     figures = {
         "events caught": f"{events.caught:,} of {events.total:,}{slept}" if events.total else UNDEFINED,
         "delay of those caught": delay if events.caught else UNDEFINED,
@@ -82,7 +78,7 @@ def _headlines(scores: Scores) -> Iterator[str]:
 def _confusion(agreement: Agreement) -> Iterator[str]:
     rows = zip(_CLASS_NAMES, agreement.confusion, agreement.accuracy, agreement.mean_distance, strict=True)
     yield "Labels against flags"
-    yield from _table(
+    yield from table(
         ["label", *(f"flag {flag}" for flag in CLASSES), "accuracy", "distance"],
         [[name, *(f"{n:,}" for n in row), _percent(right), _number(distance)] for name, row, right, distance in rows],
     )
@@ -91,7 +87,7 @@ def _confusion(agreement: Agreement) -> Iterator[str]:
 
 def _calibration(calibration: Calibration) -> Iterator[str]:
     yield "Calibration of p_bad: the last two columns should agree"
-    yield from _table(
+    yield from table(
         ["p_bad", "readings", "mean p_bad", "labelled bad"],
         [
             [f"{each.low:g} to {each.high:g}", f"{each.readings:,}", *map(_percent, (each.mean_p_bad, each.share_bad))]
@@ -106,13 +102,13 @@ def _calibration(calibration: Calibration) -> Iterator[str]:
 
 def _channels(evaluation: Evaluation) -> Iterator[str]:
     yield "By channel"
-    yield from _table(
+    yield from table(
         ["channel", "events caught", "median delay", "false/day", "MCC", "Brier", "ECE"],
         [
             [
                 name,
                 f"{scores.events.caught:,} of {scores.events.total:,}" if scores.events.total else UNDEFINED,
-                _duration(scores.events.median_delay_s),
+                duration(scores.events.median_delay_s),
                 _number(scores.false_alarms.per_sensor_day, ".3g"),
                 _number(scores.agreement.mcc),
                 _number(scores.calibration.brier, ".4f"),
@@ -128,7 +124,7 @@ def _channel_classes(evaluation: Evaluation) -> Iterator[str]:
         return UNDEFINED if right is None else f"{_percent(right)} ({_number(distance, '.2f')})"
 
     yield "Accuracy (and distance) by channel"
-    yield from _table(
+    yield from table(
         ["channel", *(f"label {label}" for label in CLASSES)],
         [
             [name, *map(cell, scores.agreement.accuracy, scores.agreement.mean_distance)]
@@ -143,12 +139,12 @@ def _bars(overall: BarRatios, by_channel: dict[str, BarRatios]) -> Iterator[str]
 
     yield "Error bar over reference bar: 66-150% is acceptable"
     rows = zip(BINS, overall.readings.values(), shares(overall), strict=True)
-    yield from _table(["ratio", "readings", "share"], [[name, f"{count:,}", share] for name, count, share in rows])
+    yield from table(["ratio", "readings", "share"], [[name, f"{count:,}", share] for name, count, share in rows])
     if overall.not_compared:
         yield f"  Reference bars with no reading taken beside them: {overall.not_compared:,}"
     if len(by_channel) > 1:
         yield ""
-        yield from _table(["channel", *BINS], [[name, *shares(bars)] for name, bars in by_channel.items()])
+        yield from table(["channel", *BINS], [[name, *shares(bars)] for name, bars in by_channel.items()])
 
 
 def _stretches(evaluation: Evaluation) -> Iterator[str]:
@@ -161,14 +157,6 @@ def _stretches(evaluation: Evaluation) -> Iterator[str]:
         yield f"     {stretch.why}"
     yield "  Write 1 to 4 in a column `NAME flag`, then teach the model:"
     yield f"  edge-agent train {'--model old.model ' * bool(evaluation.setup.model)}FILE --out new.model"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The first column is set left, and the figures right."""
-    lines = [list(map(printable, line)) for line in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for name, *figures in lines:
-        yield f"  {name}{' ' * (widths[0] - cell_len(name))}  " + "  ".join(map(str.rjust, figures, widths[1:]))
 
 
 def _number(figure: float | None, form: str = ".3f") -> str:
@@ -184,10 +172,3 @@ def _percent(share: float | None) -> str:
 
 def _days(days: float) -> str:
     return f"{days:,.0f}" if days >= 100 else f"{days:.3g}"
-
-
-def _duration(time_s: float | None) -> str:
-    if time_s is None:
-        return UNDEFINED
-    unit, unit_s = next((each for each in _TIME_UNITS if time_s >= 2 * each[1]), ("s", 1))
-    return f"{time_s / unit_s:.3g} {unit}"

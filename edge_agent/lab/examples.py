@@ -21,13 +21,14 @@ from edge_agent.lab.replay import replay
 from edge_agent.simulation.faults import ALL_KINDS, GRADUAL, add_faults
 from edge_agent.simulation.mishaps import with_bad_start, with_dying_batteries
 from edge_agent.simulation.scenario import log_uniform
-from edge_agent.simulation.upsets import with_recalibration, with_upset
+from edge_agent.simulation.upsets import with_layering, with_recalibration, with_upset
 
 NO_REASON = -1
 
 _GRADIENT, _REFERENCE, _VOTE = map(OBSERVED.index, ("gradient", "reference", "vote"))
 _READINGS_PER_FAULT = (200, 2500)
 _UPSET_SHARE = 0.4
+_LAYERING_SHARE = 0.3
 _BAD_START_SHARE = 0.1
 _DYING_SHARE = 0.08
 _RECALIBRATED_SHARE = 0.15
@@ -62,6 +63,8 @@ def as_it_is(history: History) -> Trial:
 
 def trial(history: History, rng: np.random.Generator) -> Trial:
     """The history with synthetic faults, and perhaps a real change that must not be taken for one."""
+    if rng.random() < _LAYERING_SHARE:
+        history = with_layering(history, rng)
     if rng.random() < _UPSET_SHARE:
         history = with_upset(history, rng)
     if rng.random() < _RECALIBRATED_SHARE:

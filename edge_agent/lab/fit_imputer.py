@@ -56,33 +56,33 @@ def collect(bundle: Bundle, history: History, schedule: Schedule, tick: Tick, de
 
 
 def untrained(rng: np.random.Generator) -> Cnn:
-    """A network that leaves the tracker's estimates nearly as they are."""
+    """A network that leaves the forecaster's estimates nearly as they are."""
     weights, inputs = [], FEATURES
     for outputs, width in _LAYERS:
         weights.append([rng.normal(0, np.sqrt(2 / (width * inputs)), (outputs, width, inputs)), np.zeros(outputs)])
         inputs = outputs
     weights[-1][0] *= 0.01
-    return _quantise(weights, rng.integers(-64, 64, (_BATCH, WINDOW_STEPS, FEATURES), np.int8))
+    return quantise(weights, rng.integers(-64, 64, (_BATCH, WINDOW_STEPS, FEATURES), np.int8), rng)
 
 
-def fit(
-    start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick, stay: bool = False
-) -> Cnn:
-    """MAP, under a Gaussian prior about zero, or about the weights of `start` if it is to `stay` near them."""
-    windows, targets = map(np.concatenate, zip(*examples, strict=True))
-    if len(windows) < _BATCH:
+def fit(start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick) -> Cnn:
+    seen = Examples(*map(np.concatenate, zip(*examples, strict=True)))
+    if len(seen.windows) < _BATCH:
         return start
+    return quantise(in_floats(start, seen, effort, rng, tick), seen.windows, rng)
 
-    first = dequantise(start)
-    centres = [kernel * stay for kernel, _ in first]
+
+def in_floats(start: Cnn, examples: Examples, effort: Effort, rng: np.random.Generator, tick: Tick) -> Weights:
+    """MAP, under a Gaussian prior about zero."""
+    windows, targets = examples
 
     def loss(weights: Weights) -> Any:
         rows = rng.integers(len(windows), size=_BATCH)
-        moved = sum(anp.sum((kernel - centre) ** 2) for (kernel, _), centre in zip(weights, centres, strict=True))
-        return _misfit(activations(weights, windows[rows])[-1][:, 0], targets[rows]) + effort.stiffness / 2 * moved
+        size = sum(anp.sum(kernel**2) for kernel, _ in weights)
+        return _misfit(activations(weights, windows[rows])[-1][:, 0], targets[rows]) + effort.stiffness / 2 * size
 
-    weights = minimise(loss, first, effort.iterations, effort.rate, tick)
-    return _quantise(weights, windows[rng.integers(len(windows), size=_CHECK_EXAMPLES)])
+    weights: Weights = minimise(loss, dequantise(start), effort.iterations, effort.rate, tick)
+    return weights
 
 
 def misfit(cnn: Cnn, examples: Sequence[Examples]) -> float:
@@ -119,9 +119,10 @@ def _misfit(outputs: Any, targets: Floats) -> Any:
     return anp.mean(np.isfinite(targets) * (error * anp.exp(-log_spread) + log_spread))
 
 
-def _quantise(weights: Weights, sample_windows: Ints) -> Cnn:
+def quantise(weights: Weights, windows: Ints, rng: np.random.Generator) -> Cnn:
+    """Each layer gets the range that a sample of the windows needs."""
     layers, input_scale = [], INPUT_SCALE
-    signals = activations(weights, sample_windows)
+    signals = activations(weights, windows[rng.integers(len(windows), size=_CHECK_EXAMPLES)])
     for depth, ((kernel, bias), signal) in enumerate(zip(weights, signals, strict=True), 1):
         top = max(np.quantile(signal, 0.9999), 1e-3)
         output_scale = OUTPUT_SCALE if depth == len(_LAYERS) else float(np.float32(top / 255))

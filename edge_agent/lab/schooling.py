@@ -13,6 +13,7 @@ from edge_agent.lab.labels import without_wear
 from edge_agent.simulation.assorted import assorted
 from edge_agent.simulation.faults import ALL_KINDS, add_faults
 from edge_agent.simulation.fouling import with_fouling
+from edge_agent.simulation.layers import MOST_SENSORS, layers
 from edge_agent.simulation.reefer import reefer
 from edge_agent.simulation.river import river
 from edge_agent.simulation.scenario import healthy, lagged, log_uniform, wander
@@ -24,7 +25,6 @@ _RIVERS = 40
 _INTERVALS_S = (0.1, 60, 120, 300, 300, 600, 900, 900, 900, 900, 1800, 3600)
 _STEPS = (300, 500, 800, 1200, 1800)
 _RECORD_SHARE = 0.45
-_MOST_AT_A_SITE = 12
 
 
 def _site(rng: np.random.Generator, steps: int, interval_s: float) -> History:
@@ -34,7 +34,7 @@ def _site(rng: np.random.Generator, steps: int, interval_s: float) -> History:
         whole = reefer(rng, steps, interval_s, door_gap_h=log_uniform(rng, 2, 12)).history
         probes = rng.permutation(len(whole.channels))[: rng.choice((1, 2, 3, 5, 9, 9, 9))]
         return healthy([whole.channels[index] for index in probes], interval_s, whole.values[:, probes])
-    make = assorted if draw < 0.8 or interval_s < 300 else river if draw < 0.94 else wharf
+    make = layers if draw > 0.92 else assorted if draw < 0.73 or interval_s < 300 else river if draw < 0.86 else wharf
     scenario = make(rng, steps, interval_s)
     history, truth = without_wear(scenario.history), scenario.truth
     if make is assorted and rng.random() < (0.45 if len(history.channels) == 1 else 0.12):
@@ -50,7 +50,7 @@ def crowd(records: Sequence[History], share: float, rng: np.random.Generator, st
     # Records with neighbours are rare and precious.
     odds = np.array([len(each.channels) ** 3 * len(each) ** 0.5 for each in records])
     sites: list[History] = []
-    room = min(10 * share, 1) * (MOST_CHANNELS - _MOST_AT_A_SITE)
+    room = min(10 * share, 1) * (MOST_CHANNELS - MOST_SENSORS)
     while room > 0:
         if every and records and rng.random() < _RECORD_SHARE:
             record = records[rng.choice(len(records), p=odds / odds.sum())]

@@ -18,7 +18,7 @@ _PIECE_ROWS = 750
 _MAX_ROWS, _MAX_READINGS = 9000, 180_000  # slept through in all
 _MOST_PASSES = 4
 _DUTIES = (0.1, 0.3, 0.15)  # besides the site's own schedule
-_EFFORT = Effort(2000, 0.002, 3e-3)
+_EFFORT = Effort(1200, 0.003, 4e-3)
 _AMPLE_EXAMPLES = 40_000
 _CHECK_SHARE = 0.1
 
@@ -35,7 +35,7 @@ def with_site_cnn(
     earlier = [Examples(each.windows[:cut], each.targets[:cut]) for each, cut in zip(slept, cuts, strict=True)]
     later = [Examples(each.windows[cut:], each.targets[cut:]) for each, cut in zip(slept, cuts, strict=True)]
     effort = _EFFORT.scaled(min(sum(cuts) / _AMPLE_EXAMPLES + 0.05, 1))
-    adapted = fit_imputer.fit(bundle.cnn, earlier, effort, rng, stage("Learning to estimate", effort.iterations), True)
+    adapted = fit_imputer.fit(bundle.cnn, earlier, effort, rng, stage("Learning to estimate", effort.iterations))
     return replace(bundle, cnn=min(bundle.cnn, adapted, key=lambda cnn: fit_imputer.misfit(cnn, later)))
 
 

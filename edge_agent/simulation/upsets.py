@@ -7,9 +7,10 @@ import numpy as np
 from edge_agent.core.channel import Visit
 from edge_agent.core.history import History
 from edge_agent.core.verdict import Flag
-from edge_agent.simulation.scenario import lagged, log_uniform, quantised
+from edge_agent.simulation.scenario import lagged, log_uniform, quantised, wander
 
 _STUCK_SHARE = 0.2
+_LEAST_LAYERS = 5  # with fewer, one sensor would move alone, as a drifting one does
 
 
 def with_upset(history: History, rng: np.random.Generator) -> History:
@@ -40,6 +41,33 @@ def with_upset(history: History, rng: np.random.Generator) -> History:
         if np.isfinite(values[first, index]):
             values[stuck, index], labels[stuck, index] = values[first, index] + 0 * values[stuck, index], Flag.BAD
     return replace(history, values=values, labels=labels)
+
+
+def with_layering(history: History, rng: np.random.Generator) -> History:
+    """A fan stops, and the thermometers slowly part; or it starts, and one after another they come to agree."""
+    members = np.flatnonzero([channel.unit == "degC" for channel in history.channels])
+    members = members[np.isfinite(history.values[:, members]).mean(axis=0) > 0.5]
+    readings, rows = history.values[:, members], np.arange(len(history))
+    changes = np.abs(np.diff(readings, axis=0))
+    if len(members) < _LEAST_LAYERS or not (changes > 1e-6).any():
+        return history
+    levels = np.array([np.interp(rows, rows[np.isfinite(each)], each[np.isfinite(each)]) for each in readings.T]).T
+    side, start = rng.choice((-1, 1)), rng.uniform(0, 0.8) * len(rows)
+    order = np.argsort(side * levels[int(start)])
+    place, progress = np.argsort(order) / (len(members) - 1), (rows[:, None] - start) / log_uniform(rng, 60, 700)
+    progress = np.minimum(progress, rng.choice((np.inf, rng.uniform(2, 4))) - progress)  # and perhaps back
+    if rng.random() < 0.5:
+        edge = rng.uniform(0.3, 0.7) + 0.1 * wander(rng, (len(rows), 1), 300)
+        shape = np.tanh((place - edge) / log_uniform(rng, 0.1, 0.6)) + rng.uniform(-1, 1)
+        draughts = 1 + log_uniform(rng, 0.01, 0.1) * wander(rng, levels.shape, log_uniform(rng, 1, 10))
+        change = side * log_uniform(rng, 0.5, 5) * progress.clip(0, 1) * shape * draughts
+    else:
+        joined = lagged(1.0 * (progress > place), log_uniform(rng, 3, 60))
+        pool = (joined * levels).sum(axis=1, keepdims=True) / (joined.sum(axis=1, keepdims=True) + 1e-9)
+        change = rng.uniform(0.9, 0.98) * joined * (pool - levels)
+    values = history.values.copy()
+    values[:, members] = np.round(readings + quantised(change, changes[changes > 1e-6].min()), 6)
+    return replace(history, values=values)
 
 
 def with_recalibration(history: History, rng: np.random.Generator) -> History:

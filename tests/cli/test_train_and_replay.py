@@ -90,6 +90,23 @@ def test_a_trained_model_keeps_the_duty_and_still_flags_a_gross_fault(table, mod
     assert np.isin(np.delete(flags, 2, axis=1), (3, 4)).mean() < 0.005
 
 
+def test_a_history_recorded_asleep_trains_a_model_and_sleep_is_not_taken_for_loss(table, caplog):
+    rows = replayed(table[:800], "--duty", "0.25")
+    slept = pd.DataFrame(wide(rows, "value"), table.index[:800], table.columns)
+    slept[[f"{name} source" for name in rows["channel"][:9]]] = wide(rows, "source")
+    slept.to_csv("slept.csv")
+    assert main(["train", "slept.csv", "--out", "slept.model"]) == 0
+    assert not caplog.records
+
+    def error(*options):
+        later = replayed(table[800:], "--duty", "0.25", *options)
+        assert (later["flag"].isin([3, 4])).mean() < 0.005
+        assert (later["source"] == "measured").mean() == pytest.approx(0.25, abs=0.02)
+        return np.abs(wide(later, "estimate") - table[800:].to_numpy()).mean()
+
+    assert error("--model", "slept.model") < 0.9 * error()
+
+
 def test_a_model_matches_channels_by_name_and_minds_their_units(table, model, capsys):
     part = table[600:650]
     straight = wide(replayed(part, "--model", model), "p_bad")

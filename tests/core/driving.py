@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from edge_agent.core.channel import Channel
 from edge_agent.core.engine import Engine
@@ -35,6 +36,12 @@ def run(history, **schedule):
 
 def same(a, b, rows=slice(None)):
     return all(np.array_equal(getattr(a, name)[rows], getattr(b, name)[rows], equal_nan=True) for name in COLUMNS)
+
+
+def held_error(values, duty):
+    """Of polling in turns, and showing the last reading."""
+    turns = (np.arange(len(values))[:, None] + np.arange(values.shape[1])) % round(1 / duty) == 0
+    return np.nanmean(np.abs(pd.DataFrame(values).where(turns).ffill().to_numpy() - values))
 
 
 def cold_room(steps, count, seed=0, swing=0.5, noise=0.04):

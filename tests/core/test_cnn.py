@@ -5,10 +5,12 @@ import pytest
 import tflite
 
 from edge_agent.core import cnn
-from edge_agent.core.imputer import FEATURES, OUTPUT_SCALE, WINDOW_STEPS
+from edge_agent.core.imputer import OUTPUT_SCALE
 from edge_agent.core.schedule import Schedule
+from edge_agent.core.signs import FEATURES, WINDOW_STEPS
 from edge_agent.gateway.model_file import load_bundle
 from edge_agent.lab import fit_imputer
+from edge_agent.lab.fit_perceptron import Effort
 from edge_agent.simulation.reefer import reefer
 
 BUNDLE = load_bundle(None)
@@ -17,7 +19,7 @@ BUNDLE = load_bundle(None)
 @pytest.fixture(scope="module")
 def examples():
     history = reefer(np.random.default_rng(0), 1000).history
-    return fit_imputer.collect(BUNDLE, [history], Schedule(duty=0.25), lambda: None)
+    return fit_imputer.collect(BUNDLE, history, Schedule(duty=0.25), lambda: None)
 
 
 @pytest.fixture
@@ -62,11 +64,21 @@ def test_integers_follow_the_float_network(examples):
     assert np.abs(floats - integers).mean() < OUTPUT_SCALE
 
 
+def test_quantising_costs_under_three_percent(examples):
+    rng = np.random.default_rng(0)
+    weights = fit_imputer.in_floats(BUNDLE.cnn, examples, Effort(100, 0.002), rng, lambda: None)
+    floats = fit_imputer.activations(weights, examples.windows)[-1][:, 0]
+    integers = fit_imputer.quantise(weights, examples.windows, rng).executor()(examples.windows) * OUTPUT_SCALE
+    exact, rounded = (np.nanmean(np.abs(examples.targets - each[:, 0::2])) for each in (floats, integers))
+    assert rounded < 1.03 * exact
+    assert np.abs(floats - integers)[:, 1::2].mean() < 0.03  # of the bars, since these are logarithms
+
+
 def test_training_from_nothing_lowers_the_loss_on_unseen_steps(examples):
     rng = np.random.default_rng(0)
     seen, unseen = (
         fit_imputer.Examples(*(part[rows] for part in examples)) for rows in (slice(6000), slice(6000, 7500))
     )
     start = fit_imputer.untrained(rng)
-    trained = fit_imputer.fit(start, [seen], 300, 0.003, rng, lambda: None)
+    trained = fit_imputer.fit(start, [seen], Effort(300, 0.003), rng, lambda: None)
     assert fit_imputer.misfit(trained, [unseen]) < fit_imputer.misfit(start, [unseen]) - 0.1

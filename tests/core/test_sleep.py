@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
-from driving import cold_room, run, site
+from driving import cold_room, held_error, run, site
 
 from edge_agent.core.channel import Channel
 from edge_agent.core.errors import InputError
 from edge_agent.core.schedule import Schedule
+from edge_agent.simulation.layers import layers
 from edge_agent.simulation.reefer import reefer
 from edge_agent.simulation.scenario import wander
 from edge_agent.simulation.wharf import wharf
@@ -36,10 +36,8 @@ def priced(history, *devices):
 def test_a_duty_is_kept_and_beats_taking_turns(container, duty):
     out = run(container, duty=duty)
     assert 0.85 * duty < out.read.mean() < 1.03 * duty
-    turns = (np.arange(len(container))[:, None] + np.arange(9)) % round(1 / duty) == 0
-    held = pd.DataFrame(np.where(turns, container.values, np.nan)).ffill().to_numpy()
     error = np.abs(out.estimate - container.values)
-    assert error.mean() < 0.8 * np.nanmean(np.abs(held - container.values))
+    assert error.mean() < 0.8 * held_error(container.values, duty)
     assert 0.9 < (error <= out.error_bar)[~out.read].mean() < 0.99
 
 
@@ -63,8 +61,8 @@ def test_a_tolerance_is_kept_and_a_looser_one_costs_less(container):
     shares = []
     for tolerance in (0.3, 1):
         out = run(container, tolerance=tolerance)
-        assert (np.abs(out.estimate - container.values) <= tolerance).mean() > 0.95
-        assert out.error_bar[out.flag == 8].max() <= tolerance
+        assert (np.abs(out.estimate - container.values) <= tolerance).mean(axis=0).min() > 0.95
+        assert out.error_bar[out.flag == 8].max() <= 1.5 * tolerance
         shares.append(out.read.mean())
     assert shares[1] < 0.6 * shares[0]
 
@@ -128,6 +126,53 @@ def test_with_every_sensor_silent_the_bars_grow_without_bound():
     values[100:] = np.nan
     bars = run(site(values)).error_bar[[105, 300, 2099]]
     assert (bars[1:] > 2 * bars[:-1]).all()
+
+
+@pytest.mark.parametrize("schedule", [{"duty": 0.25}, {"tolerance": 0.4}], ids=str)
+@pytest.mark.parametrize("fault", [np.nan, 40], ids=["dead", "flagged"])
+def test_a_lost_sensor_is_estimated_from_its_neighbour_who_wakes_more(schedule, fault):
+    rng = np.random.default_rng(0)
+    truth = 3 * np.repeat(wander(rng, (1100, 3), 200), 2, axis=1) + 0.03 * wander(rng, (1100, 6), 5)
+    values = truth.copy()
+    values[600:, 0] += fault
+    out = run(site(values), **schedule)
+    assert np.abs(out.estimate - truth)[700:, 0].mean() < 0.5
+    assert out.read[700:, 1].mean() > 1.3 * out.read[700:, 2:].mean()
+
+
+def test_when_a_site_grows_restless_the_bars_widen_and_more_sensors_wake():
+    steps = np.random.default_rng(0).standard_normal((900, 5)) * np.repeat([0.02, 0.2], [600, 300])[:, None]
+    values = np.cumsum(steps + steps[:, :1], axis=0)
+    out = run(site(values), duty=0.25)
+    bars = np.where(out.read, np.nan, out.error_bar)
+    assert np.nanmedian(bars[620:700]) > 5 * np.nanmedian(bars[500:600])
+    assert (np.abs(out.estimate - values) <= out.error_bar)[620:][~out.read[620:]].mean() > 0.9
+    out = run(site(values), tolerance=0.5)
+    assert out.read[620:].mean() > 3 * out.read[300:600].mean()
+    assert (np.abs(out.estimate - values) <= 0.5)[620:].mean() > 0.95
+
+
+def test_readings_are_saved_in_the_quiet_night_for_the_busy_day():
+    day = np.arange(1500) % 144 < 50
+    values = np.cumsum(np.random.default_rng(0).standard_normal((1500, 4)) * (0.01 + 0.1 * day[:, None]), axis=0)
+    read = run(site(values), duty=0.25).read
+    assert read[day][150:].mean() > 2 * read[~day][300:].mean()
+
+
+def test_rare_bursts_read_everyone_within_the_duty():
+    read = run(site(wander(np.random.default_rng(0), (2100, 8), 100)), duty=0.25).read
+    full = read.all(axis=1)
+    bursts = np.flatnonzero(full[2:] & full[1:-1] & full[:-2])
+    assert 2 <= np.count_nonzero(bursts > 20) <= 6
+    assert read.mean() < 0.25
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_layers_that_form_and_mix_are_no_faults_and_are_followed(seed):
+    history = layers(np.random.default_rng(seed), 900, 1800).history
+    out = run(history, duty=0.25)
+    assert out.bad[out.read].mean() < 0.01
+    assert np.abs(out.estimate - history.values).mean() < held_error(history.values, 0.25)
 
 
 @pytest.mark.parametrize(
