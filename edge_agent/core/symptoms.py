@@ -30,7 +30,7 @@ GROUPS = {
     "stuck": 8,
     "doubt": 7,
     "tests": 6,
-    "setting": 5,
+    "setting": 6,
     "layers": 4,
     "water": 7,
 }
@@ -75,6 +75,9 @@ class Symptoms(Part):
         self.most_repeats: Floats = np.zeros(count)  # in a trusted run that has ended; it fades
         self.early_commotion: Floats = np.zeros(count)  # among the kin, as the doubt began
         self.doubted_share: Floats = np.zeros(count)  # of the last dozen readings or so
+
+    def advance(self, elapsed_s: float) -> None:
+        self._elapsed_s = elapsed_s
 
     def clear(self, which: Mask) -> None:
         """These sensors are believed where they are, so their levels start afresh."""
@@ -162,6 +165,7 @@ class Symptoms(Part):
                     # setting
                     *(self._kin_counts, level_sd / habits.contrast_sd[0], shared[6] + shared[7]),
                     *(np.log(calm / floor), 100 / (self.counts[:, 0, 2] + 20)),
+                    scales.age_s / self._elapsed_s - 1,  # steps slept
                 ],
                 self._layers(values, outlook, calm),
                 self._water(raw, predicted, sign, calm, peak) if self._no_water is None else self._no_water,

@@ -34,6 +34,11 @@ def untrained(widths: Sequence[int], rng: np.random.Generator) -> Perceptron:
     return Perceptron(tuple(layer.astype(np.float32) for layer in layers))
 
 
+def between(start: Perceptron, end: Perceptron, share: float) -> Perceptron:
+    """A network so far along the way from one to another that was trained from it."""
+    return Perceptron(tuple(a + np.float32(share) * (b - a) for a, b in zip(start.layers, end.layers, strict=True)))
+
+
 def log_odds(network: Perceptron, features: Ints) -> Floats:
     return np.concatenate([network(part)[:, 0] for part in np.array_split(features, 1 + len(features) // 20_000)])
 

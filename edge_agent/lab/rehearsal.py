@@ -9,14 +9,15 @@ import numpy as np
 from edge_agent.core.bundle import Bundle
 from edge_agent.core.history import History
 from edge_agent.core.schedule import Schedule
-from edge_agent.lab import examples, fit_judge, labels, schooling, vetting
+from edge_agent.lab import examples, fit_judge, fit_perceptron, labels, schooling, vetting
 from edge_agent.lab.examples import Examples
 from edge_agent.lab.fit_perceptron import Effort
 from edge_agent.lab.fit_profile import good_only, with_profile
 from edge_agent.lab.progress import Stage
 
 _TRIAL_ROWS = (1000, 1000, 1000, 600)  # of each round; the last is for the tables alone
-_SLEEPY_TRIAL = (1, 0)  # the round and the half
+_SLEEPY_TRIALS = ((0, 1), (1, 0), (2, 1))  # the round and the half
+_SITE_SHARE = 0.7
 _FEW_LABELS = 0.05
 _LABELLED_SHARE = 0.8  # of the full effort, however short the history
 _MOST_REPEATS = 100
@@ -50,7 +51,7 @@ def rehearsed(
     for number, rows in enumerate(_TRIAL_ROWS):
         for side, (half, profiled) in enumerate(zip(halves, knowing, strict=True)):
             judge = replace(bundle, profile=profiled.profile, ensemble=profiled.ensemble)
-            pace = sleeping if (number, side) == _SLEEPY_TRIAL else Schedule()
+            pace = sleeping if (number, side) in _SLEEPY_TRIALS else Schedule()
             samples = vetting.samples(list(map(labels.without_wear, half)), rows, rng)
             seen.append(examples.collect(judge, [examples.trial(each, rng) for each in samples], pace, tick))
         if number < last:
@@ -58,6 +59,9 @@ def rehearsed(
             bundle = fit_judge.with_pattern(
                 bundle, Examples.joined(seen + told), pattern, rng, tick, prior=knowing[0].pattern
             )
+        if number == last - 1 and not labelled:
+            # One site's history is a narrow view of what is normal, so stop short of all that it teaches.
+            bundle = replace(bundle, pattern=fit_perceptron.between(knowing[0].pattern, bundle.pattern, _SITE_SHARE))
     return fit_judge.with_tables(bundle, Examples.joined([seen[0], *seen[-2:]]), tables, rng, tick)
 
 

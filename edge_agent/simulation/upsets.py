@@ -44,7 +44,7 @@ def with_upset(history: History, rng: np.random.Generator) -> History:
 
 
 def with_layering(history: History, rng: np.random.Generator) -> History:
-    """A fan stops, and the thermometers slowly part; or it starts, and one after another they come to agree."""
+    """Thermometers slowly change places, or part as when a fan stops, or one after another come to agree."""
     members = np.flatnonzero([channel.unit == "degC" for channel in history.channels])
     members = members[np.isfinite(history.values[:, members]).mean(axis=0) > 0.5]
     readings, rows = history.values[:, members], np.arange(len(history))
@@ -56,7 +56,11 @@ def with_layering(history: History, rng: np.random.Generator) -> History:
     order = np.argsort(side * levels[int(start)])
     place, progress = np.argsort(order) / (len(members) - 1), (rows[:, None] - start) / log_uniform(rng, 60, 700)
     progress = np.minimum(progress, rng.choice((np.inf, rng.uniform(2, 4))) - progress)  # and perhaps back
-    if rng.random() < 0.5:
+    if (draw := rng.random()) < 0.4:  # the layers sink or rise, so that each sensor takes on the ways of the next
+        passed = np.maximum(place - progress.clip(0, 1) * rng.uniform(0.2, 1.3), 0)
+        places = np.sort(place)
+        change = np.array([np.interp(at, places, row[order]) - row for at, row in zip(passed, levels, strict=True)])
+    elif draw < 0.75:
         edge = rng.uniform(0.3, 0.7) + 0.1 * wander(rng, (len(rows), 1), 300)
         shape = np.tanh((place - edge) / log_uniform(rng, 0.1, 0.6)) + rng.uniform(-1, 1)
         draughts = 1 + log_uniform(rng, 0.01, 0.1) * wander(rng, levels.shape, log_uniform(rng, 1, 10))
