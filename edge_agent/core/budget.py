@@ -4,6 +4,7 @@ from math import exp
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.memory import Part
 
 _RESERVE_S = 0.35 * 86400  # kept for busy times, which at most sites come daily
@@ -19,10 +20,11 @@ _MAX_LOG_PRICE = 12.0
 class Budget(Part):
     SHARED = ("credit", "debt", "log_price", "steps")
 
-    def __init__(self, dearest: float) -> None:
-        """`dearest` is the cost of the dearest device, for which the reserve always has room."""
+    def __init__(self, duty: float, costs: Floats) -> None:
+        """`costs` are the devices'. The reserve always has room for the dearest."""
         self.credit, self.debt, self.log_price, self.steps = (np.zeros(()) for _ in self.SHARED)
-        self._dearest, self._income, self._reserve_steps = dearest, 1.0, 1.0
+        self._dearest, self._reserve_steps = float(costs.max(initial=0)), 1.0
+        self._income = max(duty * float(costs.sum()), 1e-9)  # at most; an outage must not change the limits
 
     @property
     def solvent(self) -> bool:
@@ -34,13 +36,12 @@ class Budget(Part):
         return exp(float(self.log_price) + self._shortfall() * (1 + 60 / (float(self.steps) + 10)))
 
     def earn(self, income: float, elapsed_s: float) -> None:
-        self._income = income = max(income, 1e-9)
         self._reserve_steps = min(max(_RESERVE_S / elapsed_s, _RESERVE_STEPS[0]), _RESERVE_STEPS[1])
         # Warm-up and checks run up a debt. Paying it all at once would leave the site unwatched.
         debt = float(self.debt)
         payment = min(debt, income, income / 4 + debt / _MAX_DEBT_STEPS)
-        self.debt[()] = min(debt - payment, _MAX_DEBT_STEPS * income)
-        most = _MAX_CREDIT * (self._reserve_steps * income + self._dearest)
+        self.debt[()] = min(debt - payment, _MAX_DEBT_STEPS * self._income)
+        most = _MAX_CREDIT * (self._reserve_steps * self._income + self._dearest)
         self.credit[()] = min(float(self.credit) + income - payment, most)
 
     def spend(self, cost: float) -> None:
@@ -54,4 +55,4 @@ class Budget(Part):
         """Rises as the credit falls, gently near the reserve. A young site keeps little in reserve."""
         reserve = self._income * min(self._reserve_steps, 2 + float(self.steps) / 10) + self._dearest
         short = max(1 - float(self.credit) / max(reserve, 1e-9), 1 - _MAX_CREDIT)
-        return 0.4 * short + 0.1 * short**3
+        return 0.4 * short + 0.15 * short**3

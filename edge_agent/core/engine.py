@@ -199,7 +199,8 @@ class Engine:
         step = self._step
         if step.imputation is None:
             outlook, seen, _ = self.assess()
-            step.imputation = self.imputer.impute(outlook.given, step.usable, np.isfinite(seen.findings.runs.change))
+            continuing = np.isfinite(seen.findings.runs.change)
+            step.imputation = self.imputer.impute(outlook.given, step.usable, continuing, self._scales.resolution)
         return step.imputation
 
     def finish(self) -> Verdicts:

@@ -11,13 +11,14 @@ from edge_agent.core.patterns import index_named
 
 _LEARNING_RATE = 0.15
 _LEAST_P_ANSWER = 0.02  # so that the dead are still worth a try
+_OUTAGE_LOSSES, _KEPT_THROUGH_OUTAGE = 3, 0.9
 _LEAST_CHARGE = 0.05
 
 
 class Fleet(Part):
     """`cost` and `price` have an element per device. All else has one per channel."""
 
-    PER_CHANNEL = ("p_link", "p_channel", "charge")
+    PER_CHANNEL = ("p_link", "p_link_before", "losses", "p_channel", "charge")
 
     def __init__(self, channels: Sequence[Channel]) -> None:
         numbers: dict[str | int, int] = {}
@@ -30,6 +31,8 @@ class Fleet(Part):
         self.cost[self.device] = [channel.cost for channel in channels]
         self.channel_cost: Floats = (self.cost / np.maximum(np.bincount(self.device), 1))[self.device]
         self.p_link: Floats = np.ones(len(channels))  # that its device answers at all
+        self.p_link_before: Floats = np.ones(len(channels))  # at its last answer
+        self.losses: Floats = np.zeros(len(channels))  # in a row
         self.p_channel: Floats = np.ones(len(channels))  # that the device's answer has this channel in it
         self.charge: Floats = np.ones(len(channels))  # of its device's battery, from 0 to 1
 
@@ -46,6 +49,10 @@ class Fleet(Part):
         self.p_answer: Floats = self.p_link * self.p_channel
         self._reprice()
 
+    @property
+    def down(self) -> Mask:
+        return self.losses >= _OUTAGE_LOSSES
+
     def whole(self, channels: Mask) -> Mask:
         """These channels, and all that share a device with one."""
         return (np.bincount(self.device, channels) > 0)[self.device] if self._shared else channels
@@ -53,7 +60,12 @@ class Fleet(Part):
     def settle(self, asked: Mask, answered: Mask, values: Floats) -> Mask:
         """Learn from a step. Returns the channels whose device answered, and so spent its cost."""
         heard = self.whole(answered)
-        self.p_link += _LEARNING_RATE * self.whole(asked) * (np.maximum(heard, _LEAST_P_ANSWER) - self.p_link)
+        tried = self.whole(asked)
+        self.p_link += _LEARNING_RATE * tried * (np.maximum(heard, _LEAST_P_ANSWER) - self.p_link)
+        if (back := heard & self.down).any():  # an outage says little of the link after it
+            self.p_link[back] = np.maximum(self.p_link, _KEPT_THROUGH_OUTAGE * self.p_link_before)[back]
+        self.losses = (self.losses + tried) * ~heard
+        np.copyto(self.p_link_before, self.p_link, where=heard)
         if self._shared:
             self.p_channel += (
                 _LEARNING_RATE * (asked & heard) * (np.maximum(answered, _LEAST_P_ANSWER) - self.p_channel)

@@ -19,7 +19,8 @@ _UNREST_READINGS = 3  # what the unrest so far weighs against a step's readings
 _UNREST_RATE, _LATE_RATE, _USUAL_RATE = 0.35, 0.06, 0.01
 _NOISE_POWER = 0.65
 _LOG_UNREST = (-9.0, 14.0)
-_JITTER = 1e-4
+_JITTER = 1e-4  # a reading's own variance, over a step's
+_ROUNDING = 1e-9  # of a variance is always left, or rounding could take it below zero
 _GAP_STEPS = 4
 
 
@@ -78,6 +79,8 @@ class Forecaster(Part):
         whole = self._moved(half.T, drift).reshape(3, count, 3, count)
         np.add(whole, noise[:, None], out=self._cov.reshape(whole.shape))
         self.step_variance = noise.diagonal().copy()
+        if self._cov.diagonal().min(initial=1) <= 0:  # rounding can do that, after readings of wildly different sizes
+            self._cov[:] = np.diag(np.abs(self._cov.diagonal()) + np.tile(self.step_variance, 3))
 
     def anchor(self, which: Mask, values: Floats) -> None:
         """Start these channels afresh at their readings, with no effect on the others."""
@@ -90,7 +93,9 @@ class Forecaster(Part):
     def forecast(self, given: Mask, values: Floats) -> Forecast:
         both = np.outer(given, given).astype(float)
         # The unread get a variance of their own and no links, so one inverse serves for any subset.
-        precision = both * np.linalg.inv(both * self.cov + np.diag(self.step_variance * (_JITTER + ~given)))
+        precision = both * np.linalg.inv(
+            both * self.cov + np.diag(self.step_variance * (_JITTER + ~given) + _ROUNDING * self.cov.diagonal())
+        )
         surprise = np.where(given, values - self.mean, 0)
         pull, gain = precision @ surprise, self.cov @ precision
         state = self._state + (pull @ self._cov[: self._count]).reshape(3, -1)
@@ -112,6 +117,7 @@ class Forecaster(Part):
         self.unrest_numbers[:] = self.unrest
         levels = self._cov[: self._count]
         cov = self._cov - levels.T @ (forecast.precision @ levels)
+        cov += np.diag(_ROUNDING * self._cov.diagonal())
         np.add(cov, cov.T, out=self._cov)
         self._cov *= 0.5
         self._state[:] = forecast.state

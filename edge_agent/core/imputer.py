@@ -17,7 +17,7 @@ from edge_agent.core.forecaster import Forecast, Forecaster
 from edge_agent.core.habits import MEMORY_S, Habits
 from edge_agent.core.memory import Part
 from edge_agent.core.motion import Motion
-from edge_agent.core.signs import Signs
+from edge_agent.core.signs import LAST_TRUSTED, Signs
 
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the forecaster's deviations
 OUTPUT_SCALE = 1 / 32
@@ -26,6 +26,7 @@ BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point
 
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
 _MISS_SHARE = 0.05
+_LIKELY_STEP = 0.6
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
 _EXPECTATION_READINGS = 2  # what the expected spread weighs against the surprises of a step's first readings
 
@@ -102,7 +103,7 @@ class Imputer(Part):
     def prospect_after(self, imputation: Imputation) -> Prospect:
         return self._prospect(imputation.forecast.cov, imputation.bars_per_deviation)
 
-    def impute(self, trusted: Mask, values: Floats, continuing: Mask) -> Imputation:
+    def impute(self, trusted: Mask, values: Floats, continuing: Mask, resolution: Floats) -> Imputation:
         """Estimate from the trusted readings so far, changing nothing. `continuing` channels have one before."""
         forecast, followed = self._forecast(trusted, values), trusted & continuing
         age_steps = self.age_s / self._elapsed_s
@@ -123,14 +124,20 @@ class Imputer(Part):
         staleness = age_steps * ~trusted / STALE_STEPS
         fresh = anchored / (1 + staleness**4)  # the window says little of a sensor that has long been silent
         value = forecast.state[0] + fresh * outputs[:, 0] * deviation
+        # The median of what a coarse sensor would read lies on its own grid.
+        last = held[:, LAST_TRUSTED]
+        value = np.where(fresh > 0.5, last + np.rint((value - last) / resolution) * resolution, value)
         ratio = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
         if (silent := fresh < 0.5).any():
             # Nor does the site's present unrest say how far it has gone in all that time.
             ratio[silent] *= exp(self.forecaster.unrest.usual / 2) / unrest
         error_bar = ratio * deviation
+        # For the same reason a bar that gives its next step some chance must reach that step.
+        np.copyto(error_bar, resolution, where=(error_bar < resolution) & (error_bar > _LIKELY_STEP * resolution))
         if silent.any():
             self._recall(silent, np.where(anchored, staleness, 1e3), value, error_bar)
-        return Imputation(value, error_bar, forecast, followed, deviation, outputs, ratio * unrest, window, held)
+        bars = np.fmax(error_bar * unrest / deviation, 1e-9)
+        return Imputation(value, error_bar, forecast, followed, deviation, outputs, bars, window, held)
 
     def accept(self, imputation: Imputation) -> None:
         forecaster, trusted = self.forecaster, imputation.forecast.given

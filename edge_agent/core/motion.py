@@ -17,12 +17,12 @@ from edge_agent.core.quantity import Quantities
 KEPT = np.array([1, 0.45, 0.955])  # at each step: of a level, and of its distance from each running mean
 
 _BLOCK_STEPS = 32
-_NOISE_PRIOR_STEPS = 200
+_NOISE_PRIOR_STEPS = 120
 _SIZE_RATE = 0.1
 _YOUNG_STEPS, _GUESS_OWN_SHARE = 64, 0.15
 _SHRINK = 0.03
 _LEAST_MEMORY_STEPS = 1000
-_MEMORY_STEPS = 3000
+_MEMORY_STEPS = 2000
 _RIDGE, _RIDGE_STEPS_PER_CHANNEL = 0.008, 8
 _OWN_RIDGE_SHARE = 0.12  # a channel's own past is likelier to matter than another's
 _MOST_WEIGHT = 10
@@ -114,15 +114,15 @@ class Motion(Part):
             pulls[step] = score = pulls[step] + score @ passed
             information = precisions[step] + passed.T @ information @ passed
             expected += block.noise_s[step] * information
-        seen = (pulls.T * block.noise_s) @ pulls
-        # Only the shape is learnt here. An error of size would all be put down to whatever is read most.
-        seen *= (expected * self.noise_cov).sum() / ((seen * self.noise_cov).sum() + 1e-300)
-
-        prior_steps = min(self.steps.max(), _NOISE_PRIOR_STEPS) * read_share**0.5 + 1
         root = np.linalg.cholesky(self.noise_cov)
         sizes, axes = np.linalg.eigh(root.T @ expected @ root)
-        scaled = root @ (axes / np.sqrt(np.maximum(sizes, 0) + prior_steps)) @ axes.T
-        cov = scaled @ (root.T @ seen @ root + prior_steps * unit) @ scaled.T * self._quantities.same_site
+        sizes, seen = sizes.clip(0, _BLOCK_STEPS), (pulls * np.sqrt(block.noise_s)[:, None]) @ root
+        # Only the shape is learnt here. An error of size would all be put down to whatever is read most.
+        seen *= np.sqrt(sizes.sum() / ((seen**2).sum() + 1e-100))
+
+        prior_steps = min(self.steps.max(), _NOISE_PRIOR_STEPS) * read_share**0.5 + 1
+        scaled = root @ (axes / np.sqrt(sizes + prior_steps)) @ axes.T
+        cov = scaled @ (seen.T @ seen + prior_steps * unit) @ scaled.T * self._quantities.same_site
         cov *= np.exp(_SIZE_RATE * block.log_usual.mean())
         least = 1e-5 * cov.diagonal() + (self._least_change() / 10) ** 2 / pace_s
         shrink = _SHRINK * read_share**0.5 * _BLOCK_STEPS / prior_steps
@@ -155,7 +155,7 @@ class Motion(Part):
 
         # Each channel's two weights on itself have less ridge, which is a correction of rank two.
         own = np.column_stack([each, each + count])
-        relief = (ridge - _OWN_RIDGE_SHARE * strength * sizes).T
+        relief = (ridge - _OWN_RIDGE_SHARE * np.maximum(strength * sizes, 1e-4 * ridge)).T
         core = inverse[own[:, :, None], own[:, None]] - np.eye(2) / relief[:, None]
         amounts = np.linalg.solve(core, drift[own, each[:, None]][:, :, None])[:, :, 0]
         fitted: Floats = (drift - (inverse[:, own] * amounts).sum(axis=2)).T.copy()
@@ -166,10 +166,11 @@ class Motion(Part):
     def _simplified(self, cov: Floats, share: float) -> Floats:
         """Moved towards one shared cause for each unit. Links learnt by chance would make the filter too sure."""
         sd, same = np.sqrt(cov.diagonal()), self._quantities.same_unit
-        links = (cov * same) @ (1 / sd)
-        loadings = links / np.sqrt(same @ (links / sd))
+        links = (cov * same) @ (1 / sd) / sd - 1  # the sum of its correlations with its kin
+        total = (same @ links) * (1 - 1 / same.sum(axis=1))
+        loadings = sd * (links / np.sqrt(np.where(total > 1e-6, total, np.inf))).clip(-0.9999, 0.9999)
         simple = np.outer(loadings, loadings) * same
-        np.fill_diagonal(simple, np.maximum(sd**2, 1.0001 * loadings**2))
+        np.fill_diagonal(simple, sd**2)
         moved: Floats = cov + share * (simple - cov)
         return moved
 

@@ -28,23 +28,27 @@ _LASTING = 0.8
 _HASTE = 1.5  # on the price of all but a step's first pick, since its answer may make them needless
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
+_RETRY_SHARE = 0.5  # of the cap, for a device that has fallen silent, so that its return is not long missed
+_MEMORY_STEPS = 1000
 _LOST = 0.3
 _NEVER_S = 1e16
 
 
 class Scheduler(Part):
-    PER_CHANNEL = ("idle_s", "p_bad")
+    PER_CHANNEL = ("idle_s", "p_bad", "mean_bar")
 
     def __init__(
         self, schedule: Schedule, channels: Sequence[Channel], quantities: Quantities, habits: Habits, fleet: Fleet
     ) -> None:
         self._schedule, self._habits, self._fleet, self._elapsed_s = schedule, habits, fleet, 1.0
         self._unit_mean, self._tolerance = quantities.unit_mean, schedule.tolerance_of(channels)
-        self._budget, self._bursts = Budget(float(fleet.cost.max(initial=0))), Bursts(schedule.duty)
+        self._budget, self._bursts = Budget(schedule.duty or 1, fleet.cost), Bursts(schedule.duty)
         self._allowance = Allowance(np.ones(len(channels)) if self._tolerance is None else self._tolerance)
         self.parts, self.income = (self, self._budget, self._bursts, self._allowance), 0.0
         self.idle_s: Floats = np.full(len(channels), _NEVER_S)  # since last asked
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
+        self.mean_bar: Floats = np.zeros(len(channels))  # over weeks, counting none for a reading
+        self._mixed = not quantities.same_unit.all()
 
     def advance(self, elapsed_s: float) -> None:
         fleet, schedule = self._fleet, self._schedule
@@ -54,7 +58,7 @@ class Scheduler(Part):
             return
         if schedule.duty:
             # The duty is a share of the readings that full rate would get, so a dead device earns nothing.
-            self.income = schedule.duty * float(fleet.channel_cost @ fleet.p_link)
+            self.income = schedule.duty * float(fleet.channel_cost @ (fleet.p_link * ~fleet.down))
             self._budget.earn(self.income, elapsed_s)
         self._usable = fleet.p_answer * (1 - 0.9 * self.p_bad)
         self._doubt_bits = binary_entropy_bits(self.p_bad) * fleet.p_answer
@@ -67,7 +71,7 @@ class Scheduler(Part):
         """Who wakes whatever the entropy says: the free, the overdue, and the `pressing` if they answer."""
         fleet = self._fleet
         cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * self._elapsed_s
-        overdue = self.idle_s + 0.9 * self._elapsed_s > cap_s
+        overdue = self.idle_s + 0.9 * self._elapsed_s > np.where(fleet.losses, cap_s * _RETRY_SHARE, cap_s)
         # A site that is known already spreads its warm-up out, so that the readings serve the estimates too.
         warming = warming & ((self._habits.learnt_steps < SETTLED_STEPS) | (self.idle_s > 2.5 * self._elapsed_s))
         pressing = pressing | warming | (self._bursts.due and len(fleet.cost) > 1)
@@ -92,7 +96,7 @@ class Scheduler(Part):
             usual_bar, price, spare = tolerance, 0.0, np.inf
             widest = self._allowance.widest_bars() / np.sqrt(np.maximum(self._care, 1)) / bars
         elif duty:
-            usual_bar = self._unit_mean @ prospect.usual_sd * (self._elapsed_s / duty) ** 0.5
+            usual_bar = self._usual_bar(prospect.usual_sd * (self._elapsed_s / duty) ** 0.5)
             price, costs = self._budget.price * _USUAL_BITS * duty**_USUAL_POWER, fleet.channel_cost * fleet.p_link
         else:
             return picked
@@ -126,11 +130,23 @@ class Scheduler(Part):
             awake |= picked
         return awake & ~asked
 
+    def _usual_bar(self, expected: Floats) -> Floats:
+        """The errors of each unit count against what they usually are, so that a restless unit starves no other."""
+        expected = self._unit_mean @ expected
+        if not self._mixed:
+            return expected
+        ratio = (self._unit_mean @ self.mean_bar / expected).clip(0.1, 30)
+        usual: Floats = expected * ratio / np.exp(np.log(ratio).mean())
+        return usual
+
     def settle(self, asked: Mask, answered: Mask, p_bad: Floats, error_bar: Floats, cost: float) -> None:
         self.idle_s[asked] = 0
         np.copyto(self.p_bad, p_bad, where=answered)
         self._bursts.settle(bool((asked | (self._fleet.p_answer <= 0.7)).all()))
         if self._schedule.duty:
             self._budget.spend(cost)
+            if self._mixed:
+                bar = np.where(asked | (self._care == 0) | np.isnan(error_bar), 0, error_bar)
+                self.mean_bar += (bar - self.mean_bar) / min(float(self._budget.steps), _MEMORY_STEPS)
         elif self._tolerance is not None:
             self._allowance.settle(asked, error_bar)

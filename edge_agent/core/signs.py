@@ -13,6 +13,7 @@ from edge_agent.core.motion import Motion
 WINDOW_STEPS = 8
 FEATURES = 21
 INPUT_SCALE = 1 / 32
+LAST_TRUSTED = 4  # a column of what is held
 
 _SIGNED = 10  # the first so many features, which are compressed
 _SIGNED_SCALES = np.array([3, 1, 1 / 3, 1, 1, 1, 1, 1, 1, 1])[:, None]
@@ -40,12 +41,12 @@ class Signs(Part):
         contrast = habits.contrasts[0] @ away
 
         held = self.held.T.copy()
-        surprise, slope, own_unrest, (value, contrast_then) = held[0], held[1], held[2:4], held[4:]
+        surprise, slope, own_unrest, (value, contrast_then) = held[0], held[1], held[2:4], held[LAST_TRUSTED:]
         np.divide(move, np.sqrt(forecaster.cov.diagonal()), out=surprise, where=followed)
         np.divide(mean - value, step_sd * age_steps, out=slope, where=followed)
         log_size = np.log(np.abs(surprise) + 0.05 * exp(unrest.usual / 2)) + 0.5
         own_unrest += _UNREST_RATES * (log_size - own_unrest) * followed
-        np.copyto(held[4:], (mean, contrast), where=read)
+        np.copyto(held[LAST_TRUSTED:], (mean, contrast), where=read)
         age_steps = age_steps * ~read + 1
 
         features = np.empty((FEATURES, len(mean)))

@@ -12,7 +12,9 @@ from edge_agent.core.schedule import Schedule
 from edge_agent.lab import fit_imputer
 from edge_agent.lab.fit_imputer import Examples
 from edge_agent.lab.fit_perceptron import Effort
+from edge_agent.lab.fit_profile import good_only
 from edge_agent.lab.progress import Stage
+from edge_agent.simulation.upsets import with_layering, with_upset
 
 _PIECE_ROWS = 750
 _MAX_ROWS, _MAX_READINGS = 9000, 180_000  # slept through in all
@@ -21,13 +23,14 @@ _DUTIES = (0.1, 0.3, 0.15)  # besides the site's own schedule
 _EFFORT = Effort(1200, 0.003, 4e-3)
 _AMPLE_EXAMPLES = 40_000
 _CHECK_SHARE = 0.1
+_UPSET_SHARE, _LAYERING_SHARE = 0.15, 0.3
 
 
 def with_site_cnn(
     bundle: Bundle, clean: Sequence[History], sleeping: Schedule, rng: np.random.Generator, stage: Stage
 ) -> Bundle:
     """The CNN after further training, if that does better on the end of each piece, which it is not trained on."""
-    pieces = _pieces(clean, rng)
+    pieces = [_disturbed(piece, rng) for piece in _pieces(clean, rng)]
     schedules = cycle((sleeping, *(Schedule(duty=duty) for duty in _DUTIES)))
     tick = stage("Sleeping through it", sum(map(len, pieces)))
     slept = [fit_imputer.collect(bundle, piece, next(schedules), tick) for piece in pieces]
@@ -37,6 +40,14 @@ def with_site_cnn(
     effort = _EFFORT.scaled(min(sum(cuts) / _AMPLE_EXAMPLES + 0.05, 1))
     adapted = fit_imputer.fit(bundle.cnn, earlier, effort, rng, stage("Learning to estimate", effort.iterations))
     return replace(bundle, cnn=min(bundle.cnn, adapted, key=lambda cnn: fit_imputer.misfit(cnn, later)))
+
+
+def _disturbed(piece: History, rng: np.random.Generator) -> History:
+    """Now and then with a real change, so that a calm history does not teach that nothing ever happens."""
+    draw = rng.random()
+    if draw < _UPSET_SHARE:
+        return good_only(with_upset(piece, rng))
+    return with_layering(piece, rng) if draw < _UPSET_SHARE + _LAYERING_SHARE else piece
 
 
 def _pieces(clean: Sequence[History], rng: np.random.Generator) -> list[History]:
