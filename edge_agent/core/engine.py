@@ -299,11 +299,12 @@ class Engine:
             due = scheduler.due(checked, self._scales.warming)
             if watch.wakes:
                 due = watch.wanted(self._sight(*imputer.expected(), np.zeros_like(due)), settled, due, step.rounds)
-            if (chosen := scheduler.choose(imputer.prospect(), settled, due, first=True)).any():
+            if (chosen := scheduler.choose(imputer.prospect(), settled, due, hasty=True)).any():
                 return chosen
         elif step.rounds <= _GLANCES and not step.checked.any():
             prospect = imputer.glance(np.isfinite(step.usable) & ~self._doubt.doubted, step.usable)
-            if (chosen := scheduler.choose(prospect, settled, np.zeros_like(settled), step.rounds < _GLANCES)).any():
+            nobody, hasty = np.zeros_like(settled), step.rounds < _GLANCES
+            if scheduler.tempted(prospect) and (chosen := scheduler.choose(prospect, settled, nobody, hasty)).any():
                 return chosen
         # The answers may have been lost, or have surprised. A tolerance is checked on the very bars to be published.
         outlook, seen, _ = self.assess()
@@ -327,9 +328,9 @@ class Engine:
         self._quantities = Quantities(self._bundle.quantities, channels, numbers)
         self.profile = Profile.blank(self._quantities)
         memory.restore(self.profile, channels, self._bundle.profile)
-        self.habits, self._reference, motion, album = self.profile
+        self.habits, self._reference = self.profile.habits, self.profile.reference
         self._tracker = Tracker(self.habits)
-        self.imputer = Imputer(self._bundle.cnn, self.habits, motion, album, always=self._schedule.sleeps)
+        self.imputer = Imputer(self._bundle.cnn, self._quantities, self.profile, always=self._schedule.sleeps)
         self._estimating = self._schedule.sleeps or not self._sites
         self._scales = Scales(self._quantities)
         self._doubt = Doubt(self._quantities, self.habits, self._tracker, self._scales)

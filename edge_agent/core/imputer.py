@@ -5,18 +5,18 @@ and scales its deviation, for this step and for the next. Since it only scales, 
 its sensor sleeps. For a sensor that has long been silent, levels count again: see `album`.
 """
 
-from math import exp, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.core.album import Album
 from edge_agent.core.arrays import Floats, Ints, Mask
 from edge_agent.core.cnn import Cnn
-from edge_agent.core.forecaster import Forecast, Forecaster
-from edge_agent.core.habits import MEMORY_S, Habits
+from edge_agent.core.forecaster import Forecast, Forecaster, Unrest
+from edge_agent.core.habits import MEMORY_S
 from edge_agent.core.memory import Part
-from edge_agent.core.motion import Motion
+from edge_agent.core.profile import Profile
+from edge_agent.core.quantity import Quantities
 from edge_agent.core.signs import LAST_TRUSTED, Signs
 
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the forecaster's deviations
@@ -47,6 +47,7 @@ class Imputation(NamedTuple):
     error_bar: Floats
     forecast: Forecast
     followed: Mask
+    unrest: Unrest
     deviation: Floats  # the unit of the CNN's outputs
     outputs: Floats
     bars_per_deviation: Floats
@@ -57,13 +58,14 @@ class Imputation(NamedTuple):
 class Imputer(Part):
     PER_CHANNEL = ("age_s", "ahead", "log_widening")
 
-    def __init__(self, cnn: Cnn, habits: Habits, motion: Motion, album: Album, always: bool) -> None:
+    def __init__(self, cnn: Cnn, quantities: Quantities, profile: Profile, always: bool) -> None:
         """Unless `always`, the CNN rests at steps where there is nothing to estimate."""
+        habits, _, motion, album = profile
         count = len(habits.each)
         self._execute, self._always, self._elapsed_s = cnn.executor(), always, 1.0
         self._latest: Forecast | None = None
         self._habits, self._motion, self._album = habits, motion, album
-        self.forecaster = Forecaster(habits, motion)
+        self.forecaster = Forecaster(quantities, habits, motion)
         self._signs = Signs(habits, motion, self.forecaster)
         self.parts = (motion, album, self.forecaster, self._signs, self)
         self.age_s: Floats = np.zeros(count)
@@ -73,7 +75,7 @@ class Imputer(Part):
     def advance(self, elapsed_s: float) -> None:
         self._elapsed_s, self._latest = elapsed_s, None
         self.age_s += elapsed_s
-        forecaster, unrest = self.forecaster, exp(self.forecaster.unrest.now / 2)
+        forecaster, unrest = self.forecaster, np.exp(self.forecaster.unrest.now / 2)
         self._expected_bars = self._bars(self.ahead[:, 1]) * unrest
         # What `ahead` corrects, and its unit.
         self.unread_mean = forecaster.mean.copy()
@@ -96,7 +98,7 @@ class Imputer(Part):
         """After some readings, without the CNN. If they surprised, so will the others."""
         forecast, count = self._forecast(given, values), np.count_nonzero(given)
         expected = float(self._expected_bars @ given) / BAR_PER_SPREAD
-        ratio = 0.8 * sqrt(max(forecast.squares, 0) * count) / expected if count else 1
+        ratio = 0.8 * sqrt(max(float(forecast.squares.sum()), 0) * count) / expected if count else 1
         boost = (_EXPECTATION_READINGS + count * ratio) / (_EXPECTATION_READINGS + count)
         return self._prospect(forecast.cov, self._expected_bars * boost)
 
@@ -107,19 +109,11 @@ class Imputer(Part):
         """Estimate from the trusted readings so far, changing nothing. `continuing` channels have one before."""
         forecast, followed = self._forecast(trusted, values), trusted & continuing
         age_steps = self.age_s / self._elapsed_s
-        window, held, deviation, unrest = self._signs.describe(forecast, followed, age_steps)
+        unrest = self.forecaster.unrest_after(forecast, followed)
+        window, held, deviation = self._signs.describe(forecast, followed, unrest, age_steps)
         if trusted.all() and not self._always:
-            return Imputation(
-                values,
-                deviation,
-                forecast,
-                followed,
-                deviation,
-                np.zeros((len(held), OUTPUTS)),
-                self._expected_bars,
-                window,
-                held,
-            )
+            idle, bars = np.zeros((len(held), OUTPUTS)), self._expected_bars
+            return Imputation(values, deviation, forecast, followed, unrest, deviation, idle, bars, window, held)
         outputs, anchored = self._execute(window) * OUTPUT_SCALE, self.forecaster.anchored
         staleness = age_steps * ~trusted / STALE_STEPS
         fresh = anchored / (1 + staleness**4)  # the window says little of a sensor that has long been silent
@@ -129,15 +123,15 @@ class Imputer(Part):
         value = np.where(fresh > 0.5, last + np.rint((value - last) / resolution) * resolution, value)
         ratio = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
         if (silent := fresh < 0.5).any():
-            # Nor does the site's present unrest say how far it has gone in all that time.
-            ratio[silent] *= exp(self.forecaster.unrest.usual / 2) / unrest
+            # Nor does the present unrest say how far it has gone in all that time.
+            ratio[silent] *= np.exp((unrest.usual - unrest.now)[silent] / 2)
         error_bar = ratio * deviation
         # For the same reason a bar that gives its next step some chance must reach that step.
         np.copyto(error_bar, resolution, where=(error_bar < resolution) & (error_bar > _LIKELY_STEP * resolution))
         if silent.any():
             self._recall(silent, np.where(anchored, staleness, 1e3), value, error_bar)
-        bars = np.fmax(error_bar * unrest / deviation, 1e-9)
-        return Imputation(value, error_bar, forecast, followed, deviation, outputs, bars, window, held)
+        bars = np.fmax(error_bar * np.exp(unrest.now / 2) / deviation, 1e-9)
+        return Imputation(value, error_bar, forecast, followed, unrest, deviation, outputs, bars, window, held)
 
     def accept(self, imputation: Imputation) -> None:
         forecaster, trusted = self.forecaster, imputation.forecast.given
@@ -147,7 +141,7 @@ class Imputer(Part):
             excess = ((np.abs(imputation.forecast.state[0] - estimate) > error_bar) - _MISS_SHARE) * woken
             self.log_widening = (self.log_widening + 0.05 * excess + 0.1 * excess.mean()).clip(*_LOG_WIDENING)
         self._signs.accept(imputation.window, imputation.held)
-        forecaster.accept(imputation.forecast, imputation.followed)
+        forecaster.accept(imputation.forecast, imputation.followed, imputation.unrest)
         self.ahead = imputation.outputs[:, 2:]
         self.age_s[trusted] = 0
         silent = np.isfinite(imputation.value) & (~forecaster.anchored | (self.age_s > STALE_STEPS * self._elapsed_s))

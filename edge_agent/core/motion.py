@@ -1,8 +1,9 @@
 """How a site's channels move from one step to the next, learnt from the forecaster's own mistakes.
 
-A step is a linear function of how far every channel stands from two running means of itself, plus noise that
-correlates across channels. So momentum, lags between sensors and swings that die away are all covered, and no
-level is ever relied on. Nothing here needs two sensors to have been read together.
+A step is a *drift*, linear in every channel's *swings* (its distances from two running means of itself), plus
+noise that correlates across channels. So momentum, lags between sensors and waves that die away are all covered,
+and no level is ever relied on. A smoother spreads each surprise back over the steps that were slept through,
+so nothing here needs two sensors to have been read together.
 """
 
 from typing import NamedTuple
@@ -10,48 +11,49 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Mask
+from edge_agent.core.drift import fitted_drift
 from edge_agent.core.habits import MEMORY_S, Habits, blend
 from edge_agent.core.memory import PER_READING_S, Part
 from edge_agent.core.quantity import Quantities
 
-KEPT = np.array([1, 0.45, 0.955])  # at each step: of a level, and of its distance from each running mean
-
 _BLOCK_STEPS = 32
+_YOUNG_STEPS = 64  # until then a channel's noise is guessed from the habits
+_GUESS_OWN_SHARE = 0.15
 _NOISE_PRIOR_STEPS = 120
-_SIZE_RATE = 0.1
-_YOUNG_STEPS, _GUESS_OWN_SHARE = 64, 0.15
 _SHRINK = 0.03
-_LEAST_MEMORY_STEPS = 1000
-_MEMORY_STEPS = 2000
-_RIDGE, _RIDGE_STEPS_PER_CHANNEL = 0.008, 8
-_OWN_RIDGE_SHARE = 0.12  # a channel's own past is likelier to matter than another's
-_MOST_WEIGHT = 10
-_MOST_KEPT = 0.99  # of any swing, at each step
+_SIZE_RATE = 0.1  # at which a lasting unrest passes into the noise, per block
+_LEAST_OWN_SHARE = 1e-5
+_USUAL_MEMORY_STEPS = 1000  # at least
+_DRIFT_MEMORY_STEPS = 2000
+_CALM_POWER, _MOST_WEIGHT = 0.7, 10
 _OTHER_PACE = 1.5
 
 
 class Lesson(NamedTuple):
     """One step of the forecaster. The matrices are zero for the channels that were not read."""
 
-    numbers: tuple[float, float, float, float]  # see `_Block`
-    columns: tuple[Mask, Floats, Floats, Floats, Floats]  # read; pull; the estimate's change; both swings before it
+    elapsed_s: float
+    columns: tuple[Mask, Floats, Floats, Floats, Floats, Floats, Floats]  # see `_Block`
     precision: Floats
     gain: Floats
 
 
 class _Block(NamedTuple):
-    """The numbers of each step of a block."""
+    """The lessons' columns, each as [step, channel]."""
 
-    elapsed_s: Floats
-    noise_s: Floats  # what the noise per second was multiplied by
-    calm: Floats  # the usual variance of the surprises, over this step's
-    log_usual: Floats  # of that usual variance, over the forecaster's own
+    read: Floats
+    swell: Floats  # what the noise's deviation per root second was multiplied by
+    log_unrest: Floats
+    log_usual: Floats  # of the unrest
+    pull: Floats  # the precision times the surprises
+    quick_swing: Floats  # as the step began
+    slow_swing: Floats
 
 
 class Motion(Part):
     PER_CHANNEL = ("steps", "readings", "usual_sd", "recent_columns")
     PER_PAIR = ("noise_cov", "moments", "drift_by_pair", "recent_matrices")
-    SHARED = ("pace_s", "recent_numbers", "recent_count")
+    SHARED = ("pace_s", "recent_elapsed_s", "recent_count")
 
     def __init__(self, quantities: Quantities, habits: Habits) -> None:
         count = len(habits.each)
@@ -62,17 +64,14 @@ class Motion(Part):
         self.steps: Floats = np.zeros(count)  # in blocks that had a reading of it
         self.readings: Floats = np.zeros(count)  # that the moments are worth
         self.pace_s: Floats = np.zeros(())  # the interval that the moments are for
-        self.recent_numbers: Floats = np.zeros((_BLOCK_STEPS, len(_Block._fields)))
+        self.recent_elapsed_s: Floats = np.zeros(_BLOCK_STEPS)
         self.recent_count = np.zeros((), np.int64)
         self._moments = np.zeros((3 * count, 3 * count))  # of the changes and both swings
-        self._columns, self._matrices = np.zeros((_BLOCK_STEPS, 5, count)), np.zeros((2, _BLOCK_STEPS, count, count))
+        self._columns = np.zeros((len(_Block._fields), _BLOCK_STEPS, count))
+        self._matrices = np.zeros((2, _BLOCK_STEPS, count, count))
         # Views with the channels first, which is how state is saved.
-        self.moments, self.recent_columns, self.recent_matrices = (
-            by_pair(self._moments),
-            self._columns.T,
-            self._matrices.T,
-        )
-        self.drift_by_pair = self.drift.reshape(count, 2, count).transpose(0, 2, 1)
+        self.recent_columns, self.recent_matrices = self._columns.T, self._matrices.T
+        self.moments, self.drift_by_pair = by_pair(self._moments), self.drift.reshape(count, 2, count).swapaxes(1, 2)
         self.restored()
 
     def restored(self) -> None:
@@ -90,78 +89,78 @@ class Motion(Part):
         if self._guessed_from is not self._habits.walk_cov:
             self.restored()
 
-    def record(self, lesson: Lesson) -> None:
+    def record(self, lesson: Lesson) -> Floats | None:
+        """At the end of a block, returns the logarithm of the unrest that has passed into the noise."""
         step = int(self.recent_count)
-        self.recent_numbers[step], self._columns[step], self._matrices[0, step], self._matrices[1, step] = lesson
+        self.recent_elapsed_s[step], self._columns[:, step], self._matrices[0, step], self._matrices[1, step] = lesson
         self.recent_count[()] = (step + 1) % _BLOCK_STEPS
-        if step + 1 == _BLOCK_STEPS and (read := self._columns[:, 0]).any():
-            block = _Block(*self.recent_numbers.T)
-            pace_s = float(np.median(block.elapsed_s))
-            self.steps += _BLOCK_STEPS * read.any(axis=0)
-            self._learn_noise(block, pace_s, float(read.mean()))
-            self._learn_moments(block, pace_s, read)
-            self.drift[:] = self._fitted_drift()
-            self.restored()
+        if step + 1 < _BLOCK_STEPS or not (block := _Block(*self._columns)).read.any():
+            return None
+        pace_s, (scores, tamed_scores, information) = float(np.median(self.recent_elapsed_s)), self._smoothed(block)
+        self._learn_drift(block, scores, pace_s)
+        self.steps += _BLOCK_STEPS * block.read.any(axis=0)
+        self._learn_noise(tamed_scores * block.swell, information, pace_s, float(block.read.mean()))
 
-    def _learn_noise(self, block: _Block, pace_s: float, read_share: float) -> None:
-        """One step towards the greatest likelihood, by a smoother that takes the channels for random walks."""
+        log_usual, memory_steps = block.log_usual[-1], max(MEMORY_S / (pace_s + PER_READING_S), _USUAL_MEMORY_STEPS)
+        usual_sd = np.sqrt(self.noise_cov.diagonal() * np.exp(log_usual))
+        self.usual_sd += _BLOCK_STEPS / self.steps.clip(_BLOCK_STEPS, memory_steps) * (usual_sd - self.usual_sd)
+        settled = self._quantities.same_unit @ (block.read.any(axis=0) & (self.steps >= _YOUNG_STEPS)) > 0
+        log_growth: Floats = _SIZE_RATE * log_usual * settled
+        self.noise_cov *= np.exp((log_growth + log_growth[:, None]) / 2)
+        self.restored()
+        return log_growth
+
+    def _smoothed(self, block: _Block) -> tuple[Floats, Floats, Floats]:
+        """The slope of the log-likelihood in each step's noise, and the sum of its expected squares.
+
+        It comes twice: as it is, and with each step's surprises brought to the usual size, so that a few wild ones
+        are not all that is learnt. The way back takes the channels for random walks, which is far cheaper.
+        """
         count, (precisions, gains) = len(self.steps), self._matrices
-        # Each step's surprises are brought to the usual size, or a few wild ones would be all that is learnt.
-        pulls, unit = self._columns[:, 1] * np.sqrt(block.calm)[:, None], np.eye(count)
-        score, information, expected = np.zeros(count), np.zeros((count, count)), np.zeros((count, count))
+        scores = np.stack([block.pull, block.pull * np.exp((block.log_usual - block.log_unrest) / 2)], axis=1)
+        score, unit, (information, total) = np.zeros((2, count)), np.eye(count), np.zeros((2, count, count))
         for step in reversed(range(_BLOCK_STEPS)):
             passed = unit - gains[step]
-            pulls[step] = score = pulls[step] + score @ passed
+            scores[step] = score = scores[step] + score @ passed
             information = precisions[step] + passed.T @ information @ passed
-            expected += block.noise_s[step] * information
-        root = np.linalg.cholesky(self.noise_cov)
-        sizes, axes = np.linalg.eigh(root.T @ expected @ root)
-        sizes, seen = sizes.clip(0, _BLOCK_STEPS), (pulls * np.sqrt(block.noise_s)[:, None]) @ root
-        # Only the shape is learnt here. An error of size would all be put down to whatever is read most.
-        seen *= np.sqrt(sizes.sum() / ((seen**2).sum() + 1e-100))
+            total += information * block.swell[step] * block.swell[step, :, None]
+        return scores[:, 0], scores[:, 1], total
 
-        prior_steps = min(self.steps.max(), _NOISE_PRIOR_STEPS) * read_share**0.5 + 1
-        scaled = root @ (axes / np.sqrt(sizes + prior_steps)) @ axes.T
-        cov = scaled @ (seen.T @ seen + prior_steps * unit) @ scaled.T * self._quantities.same_site
-        cov *= np.exp(_SIZE_RATE * block.log_usual.mean())
-        least = 1e-5 * cov.diagonal() + (self._least_change() / 10) ** 2 / pace_s
-        shrink = _SHRINK * read_share**0.5 * _BLOCK_STEPS / prior_steps
-        self.noise_cov = self._simplified((cov + cov.T) / 2 + np.diag(least), shrink)
-
-        memory_steps = max(MEMORY_S / (pace_s + PER_READING_S), _LEAST_MEMORY_STEPS)
-        usual_sd = np.sqrt(self.noise_cov.diagonal() * np.exp(block.log_usual.mean()))
-        self.usual_sd += _BLOCK_STEPS / self.steps.clip(_BLOCK_STEPS, memory_steps) * (usual_sd - self.usual_sd)
-
-    def _learn_moments(self, block: _Block, pace_s: float, read: Floats) -> None:
-        """If the drift is right, the rest of an estimate's change cannot be foreseen, whoever was asleep."""
-        kept = 1 - _BLOCK_STEPS / _MEMORY_STEPS if 1 / _OTHER_PACE < self.pace_s / pace_s < _OTHER_PACE else 0
-        self.pace_s[()] = self.pace_s if kept else pace_s
-        regular = block.elapsed_s < _OTHER_PACE * pace_s
-        weights = np.minimum((block.calm * pace_s / block.noise_s) ** 0.7, _MOST_WEIGHT) * regular
-        rows = self._columns[:, 2:].reshape(_BLOCK_STEPS, -1)
+    def _learn_drift(self, block: _Block, scores: Floats, pace_s: float) -> None:
+        """Regress each step, as the smoother has it, on the swings that were known before it."""
+        tried = self.steps > 0  # in a channel's first block its noise is guessed again and again
+        swings = np.hstack([block.quick_swing * tried, block.slow_swing * tried])
+        changes = swings @ self.drift.T + (scores * tried * block.swell) @ self.noise_cov * block.swell * tried
+        log_calm = (block.log_usual - block.log_unrest - np.log(block.swell**2 / pace_s)).mean(axis=1)
+        weights = np.minimum(np.exp(_CALM_POWER * log_calm), _MOST_WEIGHT)
+        weights *= self.recent_elapsed_s < _OTHER_PACE * pace_s
+        kept = 1 - _BLOCK_STEPS / min(_YOUNG_STEPS + self.steps.max(), _DRIFT_MEMORY_STEPS)  # first tries are poor
+        if not 1 / _OTHER_PACE < self.pace_s / pace_s < _OTHER_PACE:
+            self.pace_s[()], kept = pace_s, 0
+        rows = np.hstack([changes, swings])
         self._moments *= kept
         self._moments += (rows.T * weights) @ rows * np.tile(self._quantities.same_site, (3, 3))
-        self.readings = kept * self.readings + read.mean(axis=1).sum() * read.any(axis=0)
+        self.readings = kept * self.readings + block.read.mean(axis=1).sum() * (block.read.any(axis=0) & tried)
+        self.drift[:] = fitted_drift(self._moments, self.readings, self._least_change(), self._quantities)
 
-    def _fitted_drift(self) -> Floats:
-        count, each, quantities = len(self.steps), self._habits.each, self._quantities
-        gram, wanted = self._moments[count:, count:], self._moments[count:, :count]
-        sizes = gram.diagonal().reshape(2, count) + (self.readings + 1) * self._least_change() ** 2
-        strength = _RIDGE + _RIDGE_STEPS_PER_CHANNEL * quantities.same_site.sum(axis=1) / (self.readings + 1e-3)
-        # A channel that has been quieter than its kin must not drive them wild when it wakes up.
-        ridge = strength * np.maximum(sizes, (sizes + sizes @ quantities.unit_mean.T) / 2)
-        inverse = np.linalg.inv(gram + np.diag(ridge.ravel()))
-        drift = inverse @ wanted
+    def _learn_noise(self, scores: Floats, information: Floats, pace_s: float, share: float) -> None:
+        """One step towards the greatest likelihood. `share` of the block's cells were read."""
+        cov, same = self.noise_cov, self._quantities.same_unit
+        # Only the shape is learnt here. An error of size would all be put down to whatever is read most.
+        sizes = same @ (np.array([information, scores.T @ scores]) * cov * same).sum(axis=2).T
+        scores = scores * np.sqrt(
+            sizes[:, 0].clip(0, same.sum(axis=1) * _BLOCK_STEPS) / np.maximum(sizes[:, 1], 1e-100)
+        )
 
-        # Each channel's two weights on itself have less ridge, which is a correction of rank two.
-        own = np.column_stack([each, each + count])
-        relief = (ridge - _OWN_RIDGE_SHARE * np.maximum(strength * sizes, 1e-4 * ridge)).T
-        core = inverse[own[:, :, None], own[:, None]] - np.eye(2) / relief[:, None]
-        amounts = np.linalg.solve(core, drift[own, each[:, None]][:, :, None])[:, :, 0]
-        fitted: Floats = (drift - (inverse[:, own] * amounts).sum(axis=2)).T.copy()
-        while fitted.any() and _longest_kept(fitted) > _MOST_KEPT:
-            fitted *= 0.8
-        return fitted
+        sd = np.sqrt(cov.diagonal())
+        spreads, directions = np.linalg.eigh(cov / np.outer(sd, sd))
+        root = sd[:, None] * directions * np.sqrt(np.maximum(spreads, _LEAST_OWN_SHARE))
+        (expected, axes), seen = np.linalg.eigh(root.T @ information @ root), scores @ root
+        prior_steps = min(self.steps.max(), _NOISE_PRIOR_STEPS) * share**0.5 + 1
+        scaled = root @ (axes / np.sqrt(expected.clip(0, _BLOCK_STEPS) + prior_steps)) @ axes.T
+        cov = scaled @ (seen.T @ seen + prior_steps * np.eye(len(sd))) @ scaled.T * self._quantities.same_site
+        cov = (cov + cov.T) / 2 + np.diag((self._least_change() / 10) ** 2 / pace_s)
+        self.noise_cov = self._simplified(cov, _SHRINK * share**0.5 * _BLOCK_STEPS / prior_steps)
 
     def _simplified(self, cov: Floats, share: float) -> Floats:
         """Moved towards one shared cause for each unit. Links learnt by chance would make the filter too sure."""
@@ -182,8 +181,3 @@ def by_pair(matrix: Floats) -> Floats:
     """A view, as [channel, channel, part, part], of a matrix over three parts of every channel."""
     count = len(matrix) // 3
     return matrix.reshape(3, count, 3, count).transpose(1, 3, 0, 2)
-
-
-def _longest_kept(drift: Floats) -> float:
-    transition = np.diag(np.repeat(KEPT[1:], len(drift))) + np.tile(drift, (2, 1))
-    return float(np.abs(np.linalg.eigvals(transition)).max())

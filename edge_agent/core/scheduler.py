@@ -24,8 +24,8 @@ from edge_agent.core.schedule import Schedule
 
 _CELL_IN_BARS = 16.0  # wide, so that entropy follows the error and not its logarithm
 _USUAL_BITS, _USUAL_POWER = 0.34, -0.7  # what the last reading bought is worth, against the duty
-_LASTING = 0.8
-_HASTE = 1.5  # on the price of all but a step's first pick, since its answer may make them needless
+_LASTING, _OWN_LASTING = 0.8, 0.65  # per step
+_HASTE = 1.5  # on the price of all but a round's first pick, whose answer may make them needless
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
 _RETRY_SHARE = 0.5  # of the cap, for a device that has fallen silent, so that its return is not long missed
@@ -88,47 +88,59 @@ class Scheduler(Part):
             chosen[best] = fitness[best] > 0
         return self._fleet.whole(chosen)
 
-    def choose(self, prospect: Prospect, asked: Mask, required: Mask, first: bool = False) -> Mask:
-        """Whom to wake besides those `asked`, whose answers the prospect holds. More rounds follow the `first`."""
+    def choose(self, prospect: Prospect, asked: Mask, required: Mask, hasty: bool = False) -> Mask:
+        """Whom to wake besides those `asked`, whose answers the prospect holds. A `hasty` choice will be revised."""
         fleet, tolerance, duty = self._fleet, self._tolerance, self._schedule.duty
         bars, awake, picked = prospect.bars_per_deviation, asked | required, required & ~asked
+        self._runner_up = 0.0 if tolerance is None else np.inf
         if tolerance is not None:
-            usual_bar, price, spare = tolerance, 0.0, np.inf
-            widest = self._allowance.widest_bars() / np.sqrt(np.maximum(self._care, 1)) / bars
+            usual_bar, price = tolerance, 0.0
+            widest_sd = self._allowance.widest_bars() / np.sqrt(np.maximum(self._care, 1)) / bars
         elif duty:
             usual_bar = self._usual_bar(prospect.usual_sd * (self._elapsed_s / duty) ** 0.5)
             price, costs = self._budget.price * _USUAL_BITS * duty**_USUAL_POWER, fleet.channel_cost * fleet.p_link
         else:
             return picked
         bits = CELL_BITS_PER_DEVIATION / _CELL_IN_BARS * bars / usual_bar * self._care
-        cov, idle_steps = prospect.cov.copy(), self.idle_s / self._elapsed_s
-        least, haste = 1e-6 * prospect.step_variance, _HASTE if first else 1
+        cov, least = prospect.cov.copy(), 1e-6 * prospect.step_variance
+        fresh: list[int] = (picked & (self._usable > 0.5)).nonzero()[0].tolist()
+        haste = _HASTE if hasty and fresh else 1
 
         while not awake.all():
-            for index in (picked & (self._usable > 0.5)).nonzero()[0].tolist():
-                cov -= np.outer(cov[index], cov[index] / max(cov[index, index], least[index]))
-            variance = np.maximum(cov.diagonal(), least)
-            sd, needy = np.sqrt(variance), ~awake
+            for index in fresh:
+                cov -= cov[index, :, None] * (cov[index] / max(cov[index, index], least[index]))
+            variance, needy = np.maximum(cov.diagonal(), least), ~awake
             if tolerance is None:
                 spare = float(self._budget.credit) - float(costs @ awake)
             else:
-                needy &= (self._care > 0) & (sd > widest)
+                needy &= (self._care > 0) & (variance > widest_sd**2)
                 spare = np.inf if needy.any() or (self._doubt_bits[~awake] > 0.5).any() else 0.0
             if spare <= 0:
                 break
-            # A gain lasts about as long as the uncertainty that it removes took to grow.
-            lasting = 1 + _LASTING * np.minimum(variance / prospect.step_variance, idle_steps)
-            drop = sd - np.sqrt(np.abs(variance - cov**2 / variance[:, None]))  # [sensor read, channel narrowed]
-            weight = bits * needy
-            gain = drop @ (weight * lasting) + weight * sd * (1 + 0.8 * _LASTING * idle_steps - lasting)
-            worth = np.bincount(fleet.device, (gain * self._usable + self._doubt_bits) * ~awake) / fleet.price
-            best = np.argsort(-worth, kind="stable")[: 1 + len(awake) // _CHANNELS_PER_PICK]
-            best = best[(worth[best] > price * (haste if picked.any() else 1)) & (fleet.cost[best].cumsum() <= spare)]
-            if not best.size:
+            gain = self._gain(cov, variance, bits * needy, prospect.step_variance) * ~awake
+            worth = np.bincount(fleet.device, gain) / fleet.price
+            best = (-worth).argsort(kind="stable")[: 1 + len(awake) // _CHANNELS_PER_PICK]
+            if not (best := best[(worth[best] > price * haste) & (fleet.cost[best].cumsum() <= spare)]).size:
+                self._runner_up = max(self._runner_up, float(worth.max() / bars.sum()) / max(price, 1e-300))
                 break
             picked = np.bincount(best, minlength=len(worth))[fleet.device] > 0
+            fresh, haste = (picked & (self._usable > 0.5)).nonzero()[0].tolist(), _HASTE if hasty else 1
             awake |= picked
         return awake & ~asked
+
+    def tempted(self, prospect: Prospect) -> bool:
+        """Whether these bars could make a device worth waking that the last choice passed over."""
+        return self._runner_up * float(prospect.bars_per_deviation.sum()) > 1
+
+    def _gain(self, cov: Floats, variance: Floats, bits: Floats, step_variance: Floats) -> Floats:
+        """The entropy that reading each channel is expected to remove, over all the steps for which that lasts."""
+        sd, idle_steps = np.sqrt(variance), self.idle_s / self._elapsed_s
+        drop = sd - np.sqrt(np.abs(variance - cov**2 / variance[:, None]))  # [channel read, channel narrowed]
+        # A gain lasts about as long as the uncertainty that it removes took to grow.
+        lasting = 1 + _LASTING * np.minimum(variance / step_variance, idle_steps)
+        own_lasting = 1 + _OWN_LASTING * idle_steps
+        gain: Floats = (drop @ (bits * lasting) + bits * sd * (own_lasting - lasting)) * self._usable + self._doubt_bits
+        return gain
 
     def _usual_bar(self, expected: Floats) -> Floats:
         """The errors of each unit count against what they usually are, so that a restless unit starves no other."""

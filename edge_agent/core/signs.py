@@ -1,11 +1,9 @@
 """What the imputer's CNN sees of each channel: a window of ratios, so that one network serves any site and unit."""
 
-from math import exp
-
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints, Mask
-from edge_agent.core.forecaster import Forecast, Forecaster
+from edge_agent.core.forecaster import Forecast, Forecaster, Unrest
 from edge_agent.core.habits import Habits
 from edge_agent.core.memory import Part
 from edge_agent.core.motion import Motion
@@ -30,11 +28,12 @@ class Signs(Part):
         self.window: Ints = np.zeros((count, WINDOW_STEPS, FEATURES), np.int8)
         self.held: Floats = np.zeros((count, 6))  # as of the last trusted reading; `describe` names the columns
 
-    def describe(self, forecast: Forecast, followed: Mask, age_steps: Floats) -> tuple[Ints, Floats, Floats, float]:
-        """The next window, what to hold, the forecast's deviations as the site's unrest makes them, and that factor."""
+    def describe(
+        self, forecast: Forecast, followed: Mask, unrest: Unrest, age_steps: Floats
+    ) -> tuple[Ints, Floats, Floats]:
+        """The next window, what to hold, and the forecast's deviations as the unrest makes them."""
         habits, forecaster, read = self._habits, self._forecaster, forecast.given
-        unrest, step_log_unrest = forecaster.unrest_after(forecast, np.count_nonzero(followed))
-        factor, step_variance, mean = exp(unrest.now / 2), forecaster.step_variance, forecast.state[0]
+        factor, step_variance, mean = np.exp(unrest.now / 2), forecaster.step_variance, forecast.state[0]
         step_sd, variance = np.sqrt(step_variance), np.maximum(forecast.cov.diagonal(), 1e-9 * step_variance)
         sd, next_sd = np.sqrt(variance), np.sqrt(variance + step_variance)
         move, away = mean - forecaster.mean, mean - habits.level_mean
@@ -44,7 +43,7 @@ class Signs(Part):
         surprise, slope, own_unrest, (value, contrast_then) = held[0], held[1], held[2:4], held[LAST_TRUSTED:]
         np.divide(move, np.sqrt(forecaster.cov.diagonal()), out=surprise, where=followed)
         np.divide(mean - value, step_sd * age_steps, out=slope, where=followed)
-        log_size = np.log(np.abs(surprise) + 0.05 * exp(unrest.usual / 2)) + 0.5
+        log_size = np.log(np.abs(surprise) + 0.05 * np.exp(unrest.usual / 2)) + 0.5
         own_unrest += _UNREST_RATES * (log_size - own_unrest) * followed
         np.copyto(held[LAST_TRUSTED:], (mean, contrast), where=read)
         age_steps = age_steps * ~read + 1
@@ -62,9 +61,9 @@ class Signs(Part):
         features[12:14] = features[[7, 10]] @ kin.T / (kin.sum(axis=1) + 1e-9)
         features[14:17] = np.log([age_steps / 2.7, next_sd / step_sd, sd / next_sd + 0.1])
         features[17] = read
-        features[18:] = [[(each - unrest.now) / 2] for each in (unrest.usual, unrest.late, step_log_unrest)]
+        features[18:] = (np.array([unrest.usual, unrest.late, unrest.step]) - unrest.now) / 2
         newest = np.rint(features.T / INPUT_SCALE).clip(-127, 127).astype(np.int8)
-        return np.concatenate([self.window[:, 1:], newest[:, None]], axis=1), held.T, sd * factor, factor
+        return np.concatenate([self.window[:, 1:], newest[:, None]], axis=1), held.T, sd * factor
 
     def accept(self, window: Ints, held: Floats) -> None:
         self.window, self.held = window, held

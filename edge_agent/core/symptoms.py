@@ -208,10 +208,11 @@ class Symptoms(Part):
         if not habits.outvoted.any():
             return np.zeros((GROUPS["layers"], len(values)))
         said = np.where(self._doubt.doubted, self._scales.last_value, outlook.mean)
-        gaps, usual = values[:, None] - said, habits.level_mean[:, None] - habits.level_mean
-        above, below = (habits.kin_mean * [gaps > calm[:, None], gaps < -calm[:, None]]).sum(axis=2)
-        crossed = (habits.kin_mean * (gaps * np.sign(usual) < -3 * calm[:, None])).sum(axis=1)
-        nearest = np.min(np.abs(gaps), axis=1, where=habits.kin_mean > 0, initial=np.inf) / calm
+        gaps, usual = (values[:, None] - said) / calm[:, None], habits.level_mean[:, None] - habits.level_mean
+        above, below, crossed = (habits.kin_mean * np.array([gaps > 1, gaps < -1, gaps * np.sign(usual) < -3])).sum(
+            axis=2
+        )
+        nearest = np.where(habits.kin_mean, np.abs(gaps), np.inf).min(axis=1)
         displaced = np.fmin(np.abs(habits.contrasts[1] @ (said - habits.level_mean)) / habits.contrast_sd[1], 4)
         signs: Floats = np.array([4 * np.maximum(above, below), 4 * crossed, nearest, 2 * habits.kin_mean @ displaced])
         return np.where(habits.outvoted, signs, 0)

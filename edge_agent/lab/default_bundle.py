@@ -72,7 +72,7 @@ def build(records: Sequence[History], stage: Stage, share: float = 1.0) -> Bundl
     """A small `share` of the work makes a poor bundle quickly."""
     rng = np.random.default_rng(SEED)
     bundle = with_wear(untrained_bundle(rng), records, rng, stage, share)
-    return with_cnn(with_judge(bundle, records, rng, stage, share), rng, stage, share)
+    return with_cnn(with_judge(bundle, records, rng, stage, share), records, rng, stage, share)
 
 
 def with_wear(
@@ -117,18 +117,20 @@ def _judged(
     return examples.collect(bundle, trials, schedule, lambda: None)
 
 
-def with_cnn(bundle: Bundle, rng: np.random.Generator, stage: Stage, share: float) -> Bundle:
+def with_cnn(
+    bundle: Bundle, records: Sequence[History], rng: np.random.Generator, stage: Stage, share: float
+) -> Bundle:
     slept, count, effort = [], ceil(share * _CNN_SITES), _CNN.scaled(share)
     for number in range(1, _CNN_ROUNDS + 1):
-        slept += _in_parallel(partial(_slept, bundle), count, rng, stage(f"Round {number}: sleeping", count))
+        slept += _in_parallel(partial(_slept, bundle, records), count, rng, stage(f"Round {number}: sleeping", count))
         cnn = fit_imputer.fit(bundle.cnn, slept, effort, rng, stage("  the CNN", effort.iterations))
         bundle = replace(bundle, cnn=cnn)
     return bundle
 
 
-def _slept(bundle: Bundle, _: int, rng: np.random.Generator) -> fit_imputer.Examples:
-    site = schooling.crowd((), 0.001, rng, _CNN_STEPS)[0]
-    site = good_only(with_upset(site, rng)) if rng.random() < 0.4 else site
+def _slept(bundle: Bundle, records: Sequence[History], _: int, rng: np.random.Generator) -> fit_imputer.Examples:
+    site = schooling.crowd(records, 0.001, rng, _CNN_STEPS)[0]
+    site = good_only(with_upset(site, rng) if rng.random() < 0.4 else site)
     schedule = Schedule(duty=log_uniform(rng, 0.08, 0.7))
     return fit_imputer.collect(bundle, site, schedule, lambda: None, dead_every=rng.choice((0, 0, 0, 3)))
 

@@ -23,27 +23,29 @@ _SLEPT_SHARE, _SLEPT_PASSES = 0.2, 3  # with so much unread, each pass learns fr
 def with_motion(start: Bundle, clean: Sequence[History], stage: Stage) -> Bundle:
     """`clean` holds only good readings, and `start` has the site's habits. What it knows is added to."""
     channels = clean[0].channels
-    profile = Profile.blank(Quantities(start.quantities, channels))
+    quantities = Quantities(start.quantities, channels)
+    profile = Profile.blank(quantities)
     memory.restore(profile, channels, start.profile)
     clean = clean[:: -1 - sum(map(len, clean)) // _MAX_ROWS][::-1]  # the latest is always among them
     passes = _SLEPT_PASSES if np.mean([np.isnan(each.values).mean() for each in clean]) > _SLEPT_SHARE else 1
     tick = stage("Learning how it moves", passes * sum(map(len, clean)))
     for _ in range(passes):
-        levels = [_followed(profile, stretch, tick) for stretch in clean]
+        levels = [_followed(quantities, profile, stretch, tick) for stretch in clean]
     profile.album.add(np.concatenate(levels))
     return replace(start, profile=profile.lasting(channels))
 
 
-def _followed(profile: Profile, stretch: History, tick: Tick) -> Floats:
+def _followed(quantities: Quantities, profile: Profile, stretch: History, tick: Tick) -> Floats:
     """Let the motion learn from a stretch. Returns its levels, with estimates for all but the long silent."""
-    forecaster, levels = Forecaster(profile.habits, profile.motion), np.empty(stretch.values.shape)
+    forecaster, levels = Forecaster(quantities, profile.habits, profile.motion), np.empty(stretch.values.shape)
     age_steps = np.full(len(stretch.channels), np.inf)
     for row, (values, elapsed_s) in enumerate(zip(stretch.values, elapsed(stretch), strict=True)):
         read = np.isfinite(values)
         forecaster.advance(elapsed_s)
         if (first := read & ~forecaster.anchored).any():
             forecaster.anchor(first, values)
-        forecaster.accept(forecaster.forecast(read, values), read & ~first)
+        forecast, followed = forecaster.forecast(read, values), read & ~first
+        forecaster.accept(forecast, followed, forecaster.unrest_after(forecast, followed))
         age_steps = np.where(read, 0, age_steps + 1)
         levels[row] = np.where(age_steps <= STALE_STEPS, forecaster.mean, np.nan)
         tick()

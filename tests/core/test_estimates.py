@@ -7,27 +7,33 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_agent.core.channel import Channel
+from edge_agent.core.drift import KEPT
 from edge_agent.core.forecaster import Forecaster
-from edge_agent.core.motion import KEPT
 from edge_agent.core.profile import Profile
 from edge_agent.core.quantity import Quantities
 from edge_agent.simulation.scenario import lagged, wander
 
 
 def blank(count):
-    return Profile.blank(Quantities(BUNDLE.quantities, [Channel(f"s{index}", "degC") for index in range(count)]))
+    quantities = Quantities(BUNDLE.quantities, [Channel(f"s{index}", "degC") for index in range(count)])
+    profile = Profile.blank(quantities)
+    return profile, Forecaster(quantities, profile.habits, profile.motion)
+
+
+def take(forecaster, row, followed):
+    forecast = forecaster.forecast(np.isfinite(row), row)
+    forecaster.accept(forecast, followed, forecaster.unrest_after(forecast, followed))
 
 
 def followed(values):
     """A profile that has learnt from these readings, and the estimates on the way."""
-    profile = blank(values.shape[1])
-    forecaster, estimates = Forecaster(profile.habits, profile.motion), []
+    (profile, forecaster), estimates = blank(values.shape[1]), []
     for row in values:
         read = np.isfinite(row)
         forecaster.advance(600)
         profile.habits.introduce(row, 600)
         forecaster.anchor(first := read & ~forecaster.anchored, row)
-        forecaster.accept(forecaster.forecast(read, row), read & ~first)
+        take(forecaster, row, read & ~first)
         profile.habits.record(row, 600)
         estimates.append(forecaster.mean.copy())
     return profile, np.array(estimates)
@@ -36,11 +42,10 @@ def followed(values):
 @settings(max_examples=25)
 @given(st.integers(1, 5), st.integers(0, 2**32 - 1))
 def test_the_filter_agrees_with_conditioning_one_joint_gaussian(count, seed):
-    rng, steps, profile = np.random.default_rng(seed), 6, blank(count)
+    rng, steps, (profile, forecaster) = np.random.default_rng(seed), 6, blank(count)
     motion, root = profile.motion, rng.standard_normal((count, count))
     motion.steps[:], motion.noise_cov = 1000, root @ root.T + np.eye(count)
     motion.drift[:] = rng.normal(0, 0.15, motion.drift.shape)
-    forecaster = Forecaster(profile.habits, motion)
     forecaster.cov[:] = 0
     values = np.where(rng.random((steps, count)) < 0.5, rng.standard_normal((steps, count)), np.nan)
 
@@ -54,7 +59,7 @@ def test_the_filter_agrees_with_conditioning_one_joint_gaussian(count, seed):
         state = transition @ state
         state[:, step * count : (step + 1) * count] = size * spread @ np.linalg.cholesky(motion.noise_cov)
         levels.append(state[:count])
-        forecaster.accept(forecaster.forecast(np.isfinite(row), row), np.isfinite(row))
+        take(forecaster, row, np.isfinite(row))
     seen = np.concatenate(levels)[np.isfinite(values).ravel()]
     weights = levels[-1] @ np.linalg.pinv(seen)
     rest = levels[-1] - weights @ seen
@@ -98,7 +103,7 @@ def test_what_changed_over_a_gap_is_not_taken_for_momentum():
 
 
 def recalled(past, now):
-    album = blank(past.shape[1]).album
+    album = blank(past.shape[1])[0].album
     album.add(past)
     live = np.arange(past.shape[1]) > 0
     return np.array([[each[0] for each in album.recall(row, live)] for row in now]).T
@@ -129,7 +134,7 @@ def test_the_album_says_nothing_of_a_sensor_with_ways_of_its_own():
 
 
 def test_the_album_keeps_old_and_new_histories_in_proportion():
-    album = blank(1).album
+    album = blank(1)[0].album
     for level, rows in ((1, 3000), (2, 100), (3, 900)):
         album.add(np.full((rows, 1), level))
     assert [np.mean(album.snapshots == level) for level in (1, 2, 3)] == pytest.approx([0.75, 0.025, 0.225], abs=0.01)
