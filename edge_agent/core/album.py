@@ -18,6 +18,7 @@ _MEMORY_S = 30 * 86400.0
 _LEAST_SNAPSHOTS = 64
 _RIDGE = 5e-4
 _TOGETHER, _LEVEL = 0.1, 0.03  # what the two priors weigh, against 1 for all the snapshots
+_BEYOND_ACCURACY = 3
 _MOST_UNEXPLAINED = 0.5
 _CLOSENESS, _NO_LIKENESS = 8.0, 0.03
 
@@ -29,7 +30,15 @@ class _Fit(NamedTuple):
     whiten: Floats  # so that the snapshots lie about 1 from the middle
     places: Floats  # [snapshot, live], whitened
     errors: Floats  # [snapshot, channel]
-    variance: Floats
+    sd: Floats
+    telling: Mask
+
+
+class Recollection(NamedTuple):
+    value: Floats
+    usual_sd: Floats  # of its error in the snapshots; infinite if they say nothing of it
+    sd: Floats  # now, which is more where the site is unlike them
+    telling: Mask  # the live channels explained most of it
 
 
 class Album(Part):
@@ -68,17 +77,18 @@ class Album(Part):
             self.snapshots[:, int(taken) % SNAPSHOTS] = levels
             self.restored()
 
-    def recall(self, levels: Floats, live: Mask) -> tuple[Floats, Floats]:
-        """Every level from the `live` ones, and its variance: infinite where they say nothing."""
+    def recall(self, levels: Floats, live: Mask) -> Recollection:
+        """Every level from the `live` ones."""
         if self._fitted[0] != live.tobytes():
             self._fitted = live.tobytes(), self._fit(live & self._shown)
         if not (fit := self._fitted[1]):
-            return levels, np.full(len(levels), np.inf)
+            unknown = np.full(len(levels), np.inf)
+            return Recollection(levels, unknown, unknown, np.zeros_like(live))
         away = (levels - fit.middle)[fit.live]
         place = away @ fit.whiten
         likeness = np.exp(-_CLOSENESS * np.sqrt(((fit.places - place) ** 2).sum(axis=1)))
         value = fit.middle + away @ fit.weights + likeness @ fit.errors / (likeness.sum() + _NO_LIKENESS)
-        return value, fit.variance * (1 + place @ place)
+        return Recollection(value, fit.sd, fit.sd * np.sqrt(1 + place @ place), fit.telling)
 
     def _fit(self, live: Mask) -> _Fit | None:
         quantities = self._quantities
@@ -102,13 +112,12 @@ class Album(Part):
         )
         errors = away - inputs @ weights
         unexplained = (1.25 * np.abs(errors).mean(axis=0)) ** 2 + (quantities.accuracy(middle) / 10) ** 2
-        useful = self._shown & (unexplained < _MOST_UNEXPLAINED * variance)
+        telling = self._shown & (unexplained < _MOST_UNEXPLAINED * variance)
+        sd = np.where(telling | self._shown & (quantities.same_unit @ live > 0), np.sqrt(unexplained), np.inf)
         sizes, axes = np.linalg.eigh(gram)
         whiten = axes / np.sqrt((sizes + 1e-3 * sizes.max()) * len(sizes)) / scale[:, None]
         places = away[:, live] @ whiten
-        return _Fit(
-            live, middle, weights / scale[:, None], whiten, places, errors, np.where(useful, unexplained, np.inf)
-        )
+        return _Fit(live, middle, weights / scale[:, None], whiten, places, errors, sd, telling)
 
     def _leaning(self, inverse: Floats, cross: Floats, live: Mask, middle: Floats, scale: Floats, sd: Floats) -> Floats:
         """The regression, with two priors for where no snapshot has been.
@@ -119,7 +128,9 @@ class Album(Part):
         weights: Floats = inverse @ cross
         for unit in np.unique(self._quantities.same_unit[live], axis=0):
             kin = unit[live] / scale
-            step, level = 1 / kin.max(), middle[live] @ kin / kin.sum()
+            # What sensors do within their accuracy says little of what they would do beyond it.
+            step = np.hypot(1 / kin.max(), _BEYOND_ACCURACY * (self._quantities.accuracy(middle) * unit).max())
+            level = middle[live] @ kin / kin.sum()
             for row, wanted, worth, most in (
                 (kin * step, step, _TOGETHER, np.inf),
                 (kin * (level - middle[live]), level - middle, _LEVEL, 3 * sd),

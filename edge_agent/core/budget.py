@@ -36,6 +36,7 @@ class Budget(Part):
         return exp(float(self.log_price) + self._shortfall() * (1 + 60 / (float(self.steps) + 10)))
 
     def earn(self, income: float, elapsed_s: float) -> None:
+        self._earning = income / self._income
         self._reserve_steps = min(max(_RESERVE_S / elapsed_s, _RESERVE_STEPS[0]), _RESERVE_STEPS[1])
         # Warm-up and checks run up a debt. Paying it all at once would leave the site unwatched.
         debt = float(self.debt)
@@ -48,11 +49,11 @@ class Budget(Part):
         left = float(self.credit) - cost
         self.credit[()], self.debt[()], self.steps[()] = max(left, 0), self.debt - min(left, 0), self.steps + 1
         memory_steps = min(float(self.steps) + 10, _PRICE_MEMORY * self._reserve_steps)
-        log_price = float(self.log_price) + self._shortfall() / memory_steps
+        log_price = float(self.log_price) + self._earning * self._shortfall() / memory_steps
         self.log_price[()] = min(max(log_price, -_MAX_LOG_PRICE), _MAX_LOG_PRICE)
 
     def _shortfall(self) -> float:
         """Rises as the credit falls, gently near the reserve. A young site keeps little in reserve."""
         reserve = self._income * min(self._reserve_steps, 2 + float(self.steps) / 10) + self._dearest
         short = max(1 - float(self.credit) / max(reserve, 1e-9), 1 - _MAX_CREDIT)
-        return 0.4 * short + 0.15 * short**3
+        return 0.4 * short + 0.25 * short**3

@@ -49,7 +49,7 @@ MAX_ROUNDS = 8
 _GLANCES = 2  # rounds chosen on answers that have not been judged yet
 _MIN_ELAPSED_S = 0.001
 _SUSPICIOUS_SURPRISE = 6.0
-_SURELY_BAD = 0.95
+_SURELY_BAD = 0.9
 
 
 class Assessment(NamedTuple):
@@ -112,6 +112,7 @@ class Engine:
         which = np.arange(len(self.channels)) == self._index[channel]
         self._believe(which)
         self._shifts.clear(which)
+        self._scheduler.summon(which)
 
     def begin(
         self, time_s: float, elapsed_s: float, resting: Mask | None = None, references: Floats | None = None
@@ -176,7 +177,8 @@ class Engine:
             self.habits.reconsider(again, np.where(again, step.usable, self._tracker.mean))
             # At a trained site's start the tracker holds the usual levels, so a first reading places the others.
             self._tracker.anchor(again | (first & ~self._tracker.known), step.usable, step.elapsed_s)
-            self.imputer.anchor(first, step.usable)
+            if self._estimating:
+                self.imputer.anchor(first, step.usable)
 
     def assess(self) -> Assessment:
         """Judge the step's readings so far, together. After `finish`, this is what the step ended on."""
@@ -200,7 +202,7 @@ class Engine:
         if step.imputation is None:
             outlook, seen, _ = self.assess()
             continuing = np.isfinite(seen.findings.runs.change)
-            step.imputation = self.imputer.impute(outlook.given, step.usable, continuing, self._scales.resolution)
+            step.imputation = self.imputer.impute(step.asked, outlook.given, step.usable, continuing)
         return step.imputation
 
     def finish(self) -> Verdicts:
@@ -218,7 +220,9 @@ class Engine:
         if self._schedule.sleeps:
             self._settle(np.where(read, judgement.p_bad, 1), error_bar)
         watched = (
-            self._watch.finish(self._sight(estimate, error_bar, trusted & ~ruling.flagged), step.asked, read)
+            self._watch.finish(
+                self._sight(estimate, error_bar, trusted & ~ruling.flagged), step.asked, read, step.elapsed_s
+            )
             if self._watch.reports
             else ((), ())
         )
@@ -244,7 +248,7 @@ class Engine:
         step, answered = self._step, np.isfinite(self._step.raw)
         heard = self._fleet.settle(step.asked, answered, step.usable)
         cost = float(self._fleet.channel_cost @ heard) - self._watch.beyond_duty(heard, self._scheduler.income)
-        self._scheduler.settle(step.asked, answered, p_bad, error_bar, cost)
+        self._scheduler.settle(step.asked, step.resting, answered, p_bad, error_bar, cost)
 
     def _sight(self, estimate: Floats, error_bar: Floats, sound: Mask) -> Sight:
         read = np.isfinite(self._step.usable)
@@ -275,8 +279,8 @@ class Engine:
         error_bar = np.where(trusted, weighted_bar, imputation.error_bar)
         doubted = ~trusted & (self._doubt.doubted | np.isfinite(step.usable))
         if doubted.any():
-            # Unless it is surely bad and other sensors say otherwise, the last reading may yet be right.
-            refuted = (p[:, 2] + p[:, 3] >= _SURELY_BAD) & self.habits.has_kin(self._tracker.known & ~doubted)
+            # Unless it is surely flag 4 and other sensors say otherwise, the last reading may yet be right.
+            refuted = (p[:, 3] >= _SURELY_BAD) & self.habits.has_kin(self._tracker.known & ~doubted)
             last = np.where(np.isfinite(step.usable), step.usable, self._scales.last_value)
             reach = (np.abs(last - estimate) + imputation.error_bar * ~step.asked) * ~refuted
             error_bar[doubted] = np.maximum(error_bar, np.maximum(weighted_bar * step.asked, reach))[doubted]
@@ -329,10 +333,11 @@ class Engine:
         self.profile = Profile.blank(self._quantities)
         memory.restore(self.profile, channels, self._bundle.profile)
         self.habits, self._reference = self.profile.habits, self.profile.reference
-        self._tracker = Tracker(self.habits)
-        self.imputer = Imputer(self._bundle.cnn, self._quantities, self.profile, always=self._schedule.sleeps)
+        self._tracker, self._scales = Tracker(self.habits), Scales(self._quantities)
+        self.imputer = Imputer(
+            self._bundle.cnn, self._quantities, self.profile, self._scales, always=self._schedule.sleeps
+        )
         self._estimating = self._schedule.sleeps or not self._sites
-        self._scales = Scales(self._quantities)
         self._doubt = Doubt(self._quantities, self.habits, self._tracker, self._scales)
         self._evidence = Evidence(self._quantities, self.habits, self._tracker, self._scales, self._doubt)
         self._symptoms = Symptoms(self._quantities, self.habits, self._tracker, self._scales, self._doubt)
@@ -343,7 +348,7 @@ class Engine:
         self._examiner = Examiner(self._bundle, channels, self._evidence, self._symptoms, self._reference)
         self._quality = Quality(self._bundle.network, len(channels))
         self._fleet = Fleet(channels)
-        self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits, self._fleet)
+        self._scheduler = Scheduler(self._schedule, channels, self._quantities, self.habits, self._scales, self._fleet)
         self._watch = Watch(self._schedule, self._bundle.own_network, channels, self._quantities, self._fleet)
         self._parts = (
             *(self.habits, self._tracker, self._scales, self._doubt, *(self.imputer.parts if self._estimating else ())),

@@ -1,8 +1,8 @@
 """Estimates for the channels that were not read, with error bars.
 
 One CNN, shared by all channels, looks at a window of each channel's `signs`. It corrects the forecaster's mean
-and scales its deviation, for this step and for the next. Since it only scales, an error bar grows for as long as
-its sensor sleeps. For a sensor that has long been silent, levels count again: see `album`.
+and scales its deviation, for this step and for the next. For a sensor that is failing or has long been silent, levels
+count again (see `album`), and the bar grows without bound.
 """
 
 from math import sqrt
@@ -17,6 +17,7 @@ from edge_agent.core.habits import MEMORY_S
 from edge_agent.core.memory import Part
 from edge_agent.core.profile import Profile
 from edge_agent.core.quantity import Quantities
+from edge_agent.core.scales import Scales
 from edge_agent.core.signs import LAST_TRUSTED, Signs
 
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the forecaster's deviations
@@ -25,6 +26,10 @@ STALE_STEPS = 48
 BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
+_NEVER_READ = 1000.0  # times as stale
+_FAILING_STEPS = 3
+_NEWS_WEIGHT = 10
+_UNWATCHED_S = 3600.0  # in which a sensor may stray by its accuracy
 _MISS_SHARE = 0.05
 _LIKELY_STEP = 0.6
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
@@ -45,30 +50,33 @@ class Imputation(NamedTuple):
 
     value: Floats  # NaN for a channel never yet read
     error_bar: Floats
+    bars_per_deviation: Floats
+    outputs: Floats
     forecast: Forecast
     followed: Mask
+    failing: Mask
     unrest: Unrest
     deviation: Floats  # the unit of the CNN's outputs
-    outputs: Floats
-    bars_per_deviation: Floats
     window: Ints
     held: Floats
 
 
 class Imputer(Part):
-    PER_CHANNEL = ("age_s", "ahead", "log_widening")
+    PER_CHANNEL = ("age_s", "failing", "ahead", "log_widening")
 
-    def __init__(self, cnn: Cnn, quantities: Quantities, profile: Profile, always: bool) -> None:
+    def __init__(self, cnn: Cnn, quantities: Quantities, profile: Profile, scales: Scales, always: bool) -> None:
         """Unless `always`, the CNN rests at steps where there is nothing to estimate."""
         habits, _, motion, album = profile
         count = len(habits.each)
         self._execute, self._always, self._elapsed_s = cnn.executor(), always, 1.0
         self._latest: Forecast | None = None
         self._habits, self._motion, self._album = habits, motion, album
+        self._quantities, self._scales = quantities, scales
         self.forecaster = Forecaster(quantities, habits, motion)
         self._signs = Signs(habits, motion, self.forecaster)
         self.parts = (motion, album, self.forecaster, self._signs, self)
         self.age_s: Floats = np.zeros(count)
+        self.failing: Mask = np.zeros(count, bool)  # when last asked, it gave no trusted reading
         self.ahead: Floats = np.zeros((count, 2))  # the last step's outputs for this one
         self.log_widening: Floats = np.zeros(count)
 
@@ -105,33 +113,29 @@ class Imputer(Part):
     def prospect_after(self, imputation: Imputation) -> Prospect:
         return self._prospect(imputation.forecast.cov, imputation.bars_per_deviation)
 
-    def impute(self, trusted: Mask, values: Floats, continuing: Mask, resolution: Floats) -> Imputation:
+    def impute(self, asked: Mask, trusted: Mask, values: Floats, continuing: Mask) -> Imputation:
         """Estimate from the trusted readings so far, changing nothing. `continuing` channels have one before."""
         forecast, followed = self._forecast(trusted, values), trusted & continuing
-        age_steps = self.age_s / self._elapsed_s
+        age_steps, failing = self.age_s / self._elapsed_s, (self.failing | asked) & ~trusted
         unrest = self.forecaster.unrest_after(forecast, followed)
         window, held, deviation = self._signs.describe(forecast, followed, unrest, age_steps)
+        known = forecast, followed, failing, unrest, deviation, window, held
         if trusted.all() and not self._always:
-            idle, bars = np.zeros((len(held), OUTPUTS)), self._expected_bars
-            return Imputation(values, deviation, forecast, followed, unrest, deviation, idle, bars, window, held)
+            return Imputation(values, deviation, self._expected_bars, np.zeros((len(held), OUTPUTS)), *known)
         outputs, anchored = self._execute(window) * OUTPUT_SCALE, self.forecaster.anchored
-        staleness = age_steps * ~trusted / STALE_STEPS
-        fresh = anchored / (1 + staleness**4)  # the window says little of a sensor that has long been silent
+        staleness = np.where(anchored, age_steps * ~trusted / STALE_STEPS, _NEVER_READ)
+        fresh = 1 / (1 + staleness**4)  # the window says little of a sensor that has long been silent
         value = forecast.state[0] + fresh * outputs[:, 0] * deviation
-        # The median of what a coarse sensor would read lies on its own grid.
-        last = held[:, LAST_TRUSTED]
-        value = np.where(fresh > 0.5, last + np.rint((value - last) / resolution) * resolution, value)
-        ratio = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD)
-        if (silent := fresh < 0.5).any():
-            # Nor does the present unrest say how far it has gone in all that time.
-            ratio[silent] *= np.exp((unrest.usual - unrest.now)[silent] / 2)
-        error_bar = ratio * deviation
-        # For the same reason a bar that gives its next step some chance must reach that step.
+        error_bar = self._bars(fresh * outputs[:, 1] + (1 - fresh) * _NORMAL_LOG_SPREAD) * deviation
+        # The median of what a coarse sensor would read lies on its grid, and a bar must reach a likely step of that.
+        last, resolution = held[:, LAST_TRUSTED], self._scales.resolution
+        value = np.where(staleness < 1, last + np.rint((value - last) / resolution) * resolution, value)
         np.copyto(error_bar, resolution, where=(error_bar < resolution) & (error_bar > _LIKELY_STEP * resolution))
-        if silent.any():
-            self._recall(silent, np.where(anchored, staleness, 1e3), value, error_bar)
-        bars = np.fmax(error_bar * np.exp(unrest.now / 2) / deviation, 1e-9)
-        return Imputation(value, error_bar, forecast, followed, unrest, deviation, outputs, bars, window, held)
+        if (silent := self._silent(age_steps * ~trusted, failing)).any():
+            self._recall(silent, staleness, unrest, value, error_bar)
+        return Imputation(
+            value, error_bar, np.fmax(error_bar * np.exp(unrest.now / 2) / deviation, 1e-9), outputs, *known
+        )
 
     def accept(self, imputation: Imputation) -> None:
         forecaster, trusted = self.forecaster, imputation.forecast.given
@@ -142,20 +146,27 @@ class Imputer(Part):
             self.log_widening = (self.log_widening + 0.05 * excess + 0.1 * excess.mean()).clip(*_LOG_WIDENING)
         self._signs.accept(imputation.window, imputation.held)
         forecaster.accept(imputation.forecast, imputation.followed, imputation.unrest)
-        self.ahead = imputation.outputs[:, 2:]
+        self.ahead, self.failing = imputation.outputs[:, 2:], imputation.failing
         self.age_s[trusted] = 0
-        silent = np.isfinite(imputation.value) & (~forecaster.anchored | (self.age_s > STALE_STEPS * self._elapsed_s))
+        silent = np.isfinite(imputation.value) & self._silent(self.age_s / self._elapsed_s, self.failing)
         self._album.record(imputation.value, silent, self._elapsed_s)
 
-    def _recall(self, silent: Mask, staleness: Floats, value: Floats, error_bar: Floats) -> None:
+    def _silent(self, age_steps: Floats, failing: Mask) -> Mask:
+        silent: Mask = ~self.forecaster.anchored | (age_steps > np.where(failing, _FAILING_STEPS, STALE_STEPS))
+        return silent
+
+    def _recall(self, silent: Mask, staleness: Floats, unrest: Unrest, value: Floats, error_bar: Floats) -> None:
         """Blend the album's estimates into those of the silent, in place."""
-        level, variance = (each[silent] for each in self._album.recall(value, ~silent))
+        level, usual_sd, sd, telling = self._album.recall(value, ~silent)
+        # However calm the site is or has been, it may since have changed. And it has, if the live sensors say so.
+        unwatched = self._quantities.accuracy(value) * np.sqrt(self.age_s / _UNWATCHED_S)
+        news = np.maximum(np.abs(level - value) - 3 * usual_sd, 0)
+        bar = np.maximum(error_bar * np.exp(np.maximum(unrest.usual - unrest.now, 0) / 2), np.maximum(unwatched, news))
         # What held between the sensors is less sure the longer it has gone unchecked.
-        level_bar = 1.96 * np.sqrt(variance * (1 + self.age_s[silent] / MEMORY_S))
-        bar = error_bar[silent]
-        share = 1 / (1 + (level_bar / (bar * staleness[silent])) ** 2)
-        value[silent] += share * (level - value[silent])
-        error_bar[silent] = np.minimum(bar, level_bar)
+        level_bar = 1.96 * sd * np.sqrt(1 + self.age_s / MEMORY_S)
+        doubt = np.maximum(np.where(telling, bar * staleness, 0), _NEWS_WEIGHT * news)
+        value += silent * (level - value) * doubt**2 / (doubt**2 + level_bar**2)
+        np.copyto(error_bar, np.where(telling, np.minimum(bar, level_bar), bar), where=silent)
         unknown = self._habits.learnt_steps == 0
         value[unknown] = error_bar[unknown] = np.nan
 

@@ -68,7 +68,8 @@ class Motion(Part):
         self.recent_count = np.zeros((), np.int64)
         self._moments = np.zeros((3 * count, 3 * count))  # of the changes and both swings
         self._columns = np.zeros((len(_Block._fields), _BLOCK_STEPS, count))
-        self._matrices = np.zeros((2, _BLOCK_STEPS, count, count))
+        self._matrices = np.zeros((2, _BLOCK_STEPS, count, count), np.float32)
+        _Block(*self._columns).swell[:] = 1  # for the steps before a channel came
         # Views with the channels first, which is how state is saved.
         self.recent_columns, self.recent_matrices = self._columns.T, self._matrices.T
         self.moments, self.drift_by_pair = by_pair(self._moments), self.drift.reshape(count, 2, count).swapaxes(1, 2)

@@ -52,13 +52,15 @@ class Promises:
             notices.append(Notice("entropy", hypothesis.name, threshold, cause, channels))
         return notices
 
-    def duty(self, overspent: bool, guarded: Mask) -> list[Notice]:
+    def duty(self, overspent: bool, guarded: Mask, elapsed_s: float) -> list[Notice]:
         """`guarded` channels were woken for a limit."""
-        missed = np.array([overspent])
-        if not (self._schedule.duty and self._of_site.turned(missed, ~missed)):
+        duty, max_sleep_s = self._schedule.duty, self._schedule.max_sleep_s
+        capped = bool(duty and max_sleep_s and duty * max(max_sleep_s, elapsed_s) < 0.999 * elapsed_s)
+        missed = np.array([overspent or capped])
+        if not (duty and self._of_site.turned(missed, ~missed)):
             return []
-        cause, channels = ("near_limit", self.named(guarded)) if overspent else (None, ())
-        return [Notice("duty", None, self._schedule.duty, cause, channels)]
+        cause, channels = ("near_limit", self.named(guarded)) if overspent else ("max_sleep" if capped else None, ())
+        return [Notice("duty", None, duty, cause, channels)]
 
     def _blame(self, members: Mask, dead: Mask, doubted: Mask) -> tuple[str, tuple[str, ...]]:
         for cause, channels in (("dead", members & dead), ("doubted", members & doubted), ("inaccurate", members)):

@@ -20,6 +20,7 @@ from edge_agent.core.habits import SETTLED_STEPS, Habits
 from edge_agent.core.imputer import Prospect
 from edge_agent.core.memory import Part
 from edge_agent.core.quantity import Quantities
+from edge_agent.core.scales import Scales
 from edge_agent.core.schedule import Schedule
 
 _CELL_IN_BARS = 16.0  # wide, so that entropy follows the error and not its logarithm
@@ -30,24 +31,34 @@ _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
 _RETRY_SHARE = 0.5  # of the cap, for a device that has fallen silent, so that its return is not long missed
 _MEMORY_STEPS = 1000
-_LOST = 0.3
+_PACE_RATE, _PACE_GROWTH = 0.3, 3.0
+_ANSWERING, _LOST = 0.7, 0.3
 _NEVER_S = 1e16
 
 
 class Scheduler(Part):
     PER_CHANNEL = ("idle_s", "p_bad", "mean_bar")
+    SHARED = ("pace_s",)
 
     def __init__(
-        self, schedule: Schedule, channels: Sequence[Channel], quantities: Quantities, habits: Habits, fleet: Fleet
+        self,
+        schedule: Schedule,
+        channels: Sequence[Channel],
+        quantities: Quantities,
+        habits: Habits,
+        scales: Scales,
+        fleet: Fleet,
     ) -> None:
         self._schedule, self._habits, self._fleet, self._elapsed_s = schedule, habits, fleet, 1.0
         self._unit_mean, self._tolerance = quantities.unit_mean, schedule.tolerance_of(channels)
         self._budget, self._bursts = Budget(schedule.duty or 1, fleet.cost), Bursts(schedule.duty)
-        self._allowance = Allowance(np.ones(len(channels)) if self._tolerance is None else self._tolerance)
+        self._allowance = Allowance(np.ones(len(channels)) if self._tolerance is None else self._tolerance, scales)
         self.parts, self.income = (self, self._budget, self._bursts, self._allowance), 0.0
         self.idle_s: Floats = np.full(len(channels), _NEVER_S)  # since last asked
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
         self.mean_bar: Floats = np.zeros(len(channels))  # over weeks, counting none for a reading
+        self.pace_s: Floats = np.zeros(())  # the usual interval, so that a gap does not stretch its own cap
+        self._units = [unit.nonzero()[0] for unit in np.unique(quantities.same_unit, axis=0)]
         self._mixed = not quantities.same_unit.all()
 
     def advance(self, elapsed_s: float) -> None:
@@ -56,6 +67,8 @@ class Scheduler(Part):
         self.idle_s += elapsed_s
         if not schedule.sleeps:
             return
+        pace_s = float(self.pace_s) or elapsed_s
+        self.pace_s[()] = pace_s * min(elapsed_s / pace_s, _PACE_GROWTH) ** _PACE_RATE
         if schedule.duty:
             # The duty is a share of the readings that full rate would get, so a dead device earns nothing.
             self.income = schedule.duty * float(fleet.channel_cost @ (fleet.p_link * ~fleet.down))
@@ -67,17 +80,25 @@ class Scheduler(Part):
         self._care: Floats = ~lost + lost @ self._habits.kin_mean
         self._care[fleet.gauges] = 0  # a battery's voltage is worth no reading of its own
 
+    def summon(self, which: Mask) -> None:
+        """Wake these at the next step."""
+        self.idle_s[which] = _NEVER_S
+
     def due(self, pressing: Mask, warming: Mask) -> Mask:
         """Who wakes whatever the entropy says: the free, the overdue, and the `pressing` if they answer."""
-        fleet = self._fleet
-        cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * self._elapsed_s
-        overdue = self.idle_s + 0.9 * self._elapsed_s > np.where(fleet.losses, cap_s * _RETRY_SHARE, cap_s)
+        fleet, pace_s = self._fleet, float(self.pace_s)
+        cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * pace_s
+        overdue = self.idle_s + 0.9 * pace_s > np.where(fleet.losses, cap_s * _RETRY_SHARE, cap_s)
+        # Kin that reached the cap together would leave the site unwatched in between, so they take turns.
+        for kin in self._units:
+            if (watchers := kin[self._care[kin] > 0]).size > 1:
+                idle_s = self.idle_s[watchers]
+                overdue[watchers[idle_s.argmax()]] |= idle_s.min() * watchers.size > cap_s - 0.1 * pace_s
         # A site that is known already spreads its warm-up out, so that the readings serve the estimates too.
-        warming = warming & ((self._habits.learnt_steps < SETTLED_STEPS) | (self.idle_s > 2.5 * self._elapsed_s))
+        warming = warming & ((self._habits.learnt_steps < SETTLED_STEPS) | (self.idle_s > 2.5 * pace_s))
         pressing = pressing | warming | (self._bursts.due and len(fleet.cost) > 1)
-        return fleet.whole(
-            overdue | (fleet.channel_cost == 0) | pressing & (fleet.p_answer > 0.7) & self._budget.solvent
-        )
+        pressing &= (fleet.p_answer > _ANSWERING) & self._budget.solvent
+        return fleet.whole(overdue | (fleet.channel_cost == 0) | pressing)
 
     def checkers(self, suspects: Mask, asked: Mask) -> Mask:
         """The kin best placed to tell a suspicious reading from a real change."""
@@ -151,10 +172,10 @@ class Scheduler(Part):
         usual: Floats = expected * ratio / np.exp(np.log(ratio).mean())
         return usual
 
-    def settle(self, asked: Mask, answered: Mask, p_bad: Floats, error_bar: Floats, cost: float) -> None:
+    def settle(self, asked: Mask, resting: Mask, answered: Mask, p_bad: Floats, error_bar: Floats, cost: float) -> None:
         self.idle_s[asked] = 0
         np.copyto(self.p_bad, p_bad, where=answered)
-        self._bursts.settle(bool((asked | (self._fleet.p_answer <= 0.7)).all()))
+        self._bursts.settle(bool((asked | resting | (self._fleet.p_answer <= _ANSWERING)).all()))
         if self._schedule.duty:
             self._budget.spend(cost)
             if self._mixed:

@@ -50,7 +50,9 @@ class Watch:
         self._overspent = False
         self.parts = (self._guard, *self._hypotheses, *self._promises.parts)
         self.wakes = bool(schedule.entropy or (schedule.sleeps and self._guard.members.any()))
-        self.reports = bool(self.wakes or self._hypotheses or schedule.tolerance)
+        self.reports = bool(
+            self.wakes or self._hypotheses or schedule.tolerance or (schedule.sleeps and schedule.max_sleep_s)
+        )
 
     def wanted(self, sight: Sight, settled: Mask, waking: Mask, rounds: int) -> Mask:
         """Whom to wake after so many `rounds`: those `waking` anyway, and whom the limits and the hypothesis need."""
@@ -77,7 +79,9 @@ class Watch:
         self._overspent = excess > 0
         return excess
 
-    def finish(self, sight: Sight, asked: Mask, read: Mask) -> tuple[tuple[Belief, ...], tuple[Notice, ...]]:
+    def finish(
+        self, sight: Sight, asked: Mask, read: Mask, elapsed_s: float
+    ) -> tuple[tuple[Belief, ...], tuple[Notice, ...]]:
         promises = self._promises
         dead = np.where(asked, ~read, self._fleet.p_answer < _P_ANSWER_OF_THE_DEAD)
         beliefs = []
@@ -87,7 +91,7 @@ class Watch:
         notices = promises.tolerances(sight.error_bar, asked, dead, sight.doubted)
         notices += promises.entropies(beliefs, dead, sight.doubted)
         if self._schedule.duty:
-            notices += promises.duty(self._overspent, self._guarded)
+            notices += promises.duty(self._overspent, self._guarded, elapsed_s)
         return tuple(beliefs), tuple(notices)
 
 

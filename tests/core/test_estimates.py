@@ -115,10 +115,10 @@ def test_the_album_beats_a_linear_regression_where_the_site_has_two_moods():
     levels = np.c_[outside + 3 * np.abs(plant), outside + plant, outside - plant] + rng.normal(0, 0.05, (3000, 3))
     inputs = np.c_[levels[:, 1:], np.ones(3000)]
     linear = inputs[2500:] @ np.linalg.lstsq(inputs[:2500], levels[:2500, 0], rcond=None)[0]
-    value, variance = recalled(levels[:2500], levels[2500:])
+    value, _, sd, _ = recalled(levels[:2500], levels[2500:])
     error = np.abs(value - levels[2500:, 0])
     assert error.mean() < 0.5 * np.abs(linear - levels[2500:, 0]).mean()
-    assert (error < 1.96 * np.sqrt(variance)).mean() > 0.9
+    assert (error < 1.96 * sd).mean() > 0.9
 
 
 @pytest.mark.parametrize(("offset", "expected"), [(0, 4), (-40, -36)], ids=["between its kin", "in another room"])
@@ -128,9 +128,9 @@ def test_the_album_is_sensible_where_no_snapshot_has_been(offset, expected):
     assert recalled(past, np.full((1, 3), 4.0))[0] == pytest.approx(expected, abs=1)
 
 
-def test_the_album_says_nothing_of_a_sensor_with_ways_of_its_own():
+def test_the_album_does_not_vouch_for_a_sensor_with_ways_of_its_own():
     past = wander(np.random.default_rng(0), (2000, 3), 5)
-    assert np.isinf(recalled(past, past[:5])[1]).all()
+    assert not recalled(past, past[:5])[3].any()
 
 
 def test_the_album_keeps_old_and_new_histories_in_proportion():

@@ -125,6 +125,11 @@ def test_channels_that_sit_on_their_limit_overspend_openly_and_do_not_starve_the
     assert read[:, 2:].mean() > 0.12
 
 
+@pytest.mark.parametrize(("max_sleep_s", "expected"), [(3600, [("duty", None, "max_sleep", ())]), (12_000, [])])
+def test_a_cap_that_overrides_the_duty_is_reported(max_sleep_s, expected):
+    assert notices(steps_of(site(cold_room(30, 2)), duty=0.05, max_sleep_s=max_sleep_s)) == expected
+
+
 def test_a_suspicious_reading_is_checked_by_its_kin_at_once_and_by_itself_next():
     values = cold_room(130, 6)
     row = 100 + np.flatnonzero((read := run(site(values), duty=0.2).read)[100:].sum(axis=1) == 1)[0]

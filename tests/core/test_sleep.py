@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from driving import cold_room, held_error, run, site
 
-from edge_agent.core.channel import Channel
+from edge_agent.core.channel import Channel, Visit
 from edge_agent.core.errors import InputError
 from edge_agent.core.schedule import Schedule
 from edge_agent.simulation.layers import layers
 from edge_agent.simulation.reefer import reefer
-from edge_agent.simulation.scenario import lagged, wander
+from edge_agent.simulation.scenario import START_S, lagged, wander
 from edge_agent.simulation.wharf import wharf
 
 
@@ -112,13 +112,13 @@ def test_a_dead_sensor_neither_eats_the_duty_nor_is_forgotten():
     assert (out.flag[550:, 0] == 1).mean() > 0.12
 
 
-def test_a_dead_sensor_follows_its_neighbours_and_its_bar_keeps_growing():
+def test_a_dead_sensor_follows_its_neighbours_within_its_bar():
     history = wharf(np.random.default_rng(2), 1500).history
     truth = history.values[:, 2].copy()
     history.values[500:, 2] = np.nan
     out = run(history)
     assert np.abs(out.estimate[500:, 2] - truth[500:]).mean() < 0.4 * np.abs(truth[499] - truth[500:]).mean()
-    assert out.error_bar[-100:, 2].mean() > 1.3 * out.error_bar[550:650, 2].mean()
+    assert (np.abs(out.estimate[500:, 2] - truth[500:]) <= out.error_bar[500:, 2]).mean() > 0.9
 
 
 def test_with_every_sensor_silent_the_bars_grow_without_bound():
@@ -173,6 +173,71 @@ def test_layers_that_form_and_mix_are_no_faults_and_are_followed(seed):
     out = run(history, duty=0.25)
     assert out.bad[out.read].mean() < 0.01
     assert np.abs(out.estimate - history.values).mean() < held_error(history.values, 0.25)
+
+
+def failing_compressor(steps, count, start, **room):
+    return cold_room(steps, count, **room) + 0.25 * (np.arange(steps) - start).clip(0)[:, None]
+
+
+@pytest.mark.parametrize("dead_from", [300, 398])
+@pytest.mark.parametrize("duty", [1, 0.25])
+@pytest.mark.parametrize("swing", [0, 0.1])
+def test_a_dead_probe_is_not_cold_and_sure_while_a_calm_container_warms(swing, duty, dead_from):
+    truth = failing_compressor(460, 6, 400, swing=swing)
+    values = truth.copy()
+    values[dead_from:, 0] = np.nan
+    out = run(site(values), duty=duty)
+    error = np.abs(out.estimate - truth)[410:, 0]
+    assert (error <= out.error_bar[410:, 0]).mean() > 0.9
+    assert error[-1] < 5
+
+
+def test_the_bars_of_a_calm_site_grow_too_when_its_bus_dies():
+    values = cold_room(700, 3, swing=0)
+    values[400:] = np.nan
+    assert (run(site(values)).error_bar[[450, 699]].min(axis=1) > [0.5, 1.4]).all()
+
+
+def test_the_bar_of_one_warming_pallet_reaches_what_it_reads():
+    values = cold_room(460, 6)
+    values[:, 0] = failing_compressor(460, 6, 400)[:, 0]
+    out = run(site(values))
+    assert (np.abs(out.estimate - values) <= out.error_bar + 1e-9)[400:, 0].mean() > 0.9
+
+
+@pytest.mark.parametrize("schedule", [{"duty": 0.25}, {"tolerance": 0.5}], ids=str)
+def test_everyone_is_read_after_a_gap_and_a_probe_after_its_service(schedule):
+    history = site(
+        cold_room(320, 4, swing=0), visits=[Visit(START_S + 600 * row, "s0", "cleaned") for row in (200, 231)]
+    )
+    history.time_s[300:] += 6 * 3600
+    read = run(history, **schedule).read
+    assert read[300].all()
+    assert read[[200, 231], 0].all()
+
+
+def test_still_sensors_take_turns_and_do_not_all_sleep_at_once():
+    read = run(site(cold_room(200, 4, swing=0, noise=0)), tolerance=0.5).read[40:]
+    assert longest_gap(read.any(axis=1, keepdims=True)) <= 4
+    assert read.mean() < 0.07
+
+
+def test_a_tolerance_finer_than_a_sensors_grid_is_still_kept():
+    values = np.round(2 * cold_room(700, 6, swing=0.3)) / 2
+    out = run(site(values), tolerance=0.3)
+    assert (np.abs(out.estimate - values) <= 0.3).mean(axis=0).min() > 0.94
+
+
+def test_a_burst_ends_though_a_sensor_cannot_be_woken():
+    history = site(cold_room(1100, 3, swing=0.1))
+    history.asleep[np.arange(1100) % 6 > 0, 2] = True
+    assert run(history, tolerance=0.5).read[1000:, :2].mean() < 0.3
+
+
+def test_sensors_are_back_in_use_soon_after_an_outage():
+    values = cold_room(500, 4, swing=2)
+    values[200:400] = np.nan
+    assert run(site(values), duty=0.25).read[406:450].mean() > 0.2
 
 
 @pytest.mark.parametrize(
