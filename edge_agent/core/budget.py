@@ -36,7 +36,7 @@ class Budget(Part):
         return exp(float(self.log_price) + self._shortfall() * (1 + 60 / (float(self.steps) + 10)))
 
     def earn(self, income: float, elapsed_s: float) -> None:
-        self._earning = income / self._income
+        self._earning = income / self._income  # while the devices are down, time stands still here
         self._reserve_steps = min(max(_RESERVE_S / elapsed_s, _RESERVE_STEPS[0]), _RESERVE_STEPS[1])
         # Warm-up and checks run up a debt. Paying it all at once would leave the site unwatched.
         debt = float(self.debt)
@@ -47,7 +47,8 @@ class Budget(Part):
 
     def spend(self, cost: float) -> None:
         left = float(self.credit) - cost
-        self.credit[()], self.debt[()], self.steps[()] = max(left, 0), self.debt - min(left, 0), self.steps + 1
+        self.credit[()], self.debt[()] = max(left, 0), self.debt - min(left, 0)
+        self.steps += self._earning
         memory_steps = min(float(self.steps) + 10, _PRICE_MEMORY * self._reserve_steps)
         log_price = float(self.log_price) + self._earning * self._shortfall() / memory_steps
         self.log_price[()] = min(max(log_price, -_MAX_LOG_PRICE), _MAX_LOG_PRICE)

@@ -112,7 +112,7 @@ class Engine:
         which = np.arange(len(self.channels)) == self._index[channel]
         self._believe(which)
         self._shifts.clear(which)
-        self._scheduler.summon(which)
+        self._scheduler.rota.summon(which)
 
     def begin(
         self, time_s: float, elapsed_s: float, resting: Mask | None = None, references: Floats | None = None

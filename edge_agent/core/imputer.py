@@ -26,12 +26,13 @@ STALE_STEPS = 48
 BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
+_SPREAD_PER_DEVIATION = 0.8  # of a normal distribution
 _NEVER_READ = 1000.0  # times as stale
 _FAILING_STEPS = 3
-_NEWS_WEIGHT = 10
+_NEWS_WEIGHT = 10  # the album's own bar is huge far from its snapshots, but it is then the better guess
 _UNWATCHED_S = 3600.0  # in which a sensor may stray by its accuracy
 _MISS_SHARE = 0.05
-_LIKELY_STEP = 0.6
+_LIKELY_STEP = 0.6  # of a sensor's resolution, as a bar
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
 _EXPECTATION_READINGS = 2  # what the expected spread weighs against the surprises of a step's first readings
 
@@ -106,7 +107,7 @@ class Imputer(Part):
         """After some readings, without the CNN. If they surprised, so will the others."""
         forecast, count = self._forecast(given, values), np.count_nonzero(given)
         expected = float(self._expected_bars @ given) / BAR_PER_SPREAD
-        ratio = 0.8 * sqrt(max(float(forecast.squares.sum()), 0) * count) / expected if count else 1
+        ratio = _SPREAD_PER_DEVIATION * sqrt(max(float(forecast.squares.sum()), 0) * count) / expected if count else 1
         boost = (_EXPECTATION_READINGS + count * ratio) / (_EXPECTATION_READINGS + count)
         return self._prospect(forecast.cov, self._expected_bars * boost)
 

@@ -12,14 +12,14 @@ import numpy as np
 from edge_agent.core.allowance import Allowance
 from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.budget import Budget
-from edge_agent.core.bursts import Bursts
 from edge_agent.core.channel import Channel
 from edge_agent.core.entropy import CELL_BITS_PER_DEVIATION, binary_entropy_bits
 from edge_agent.core.fleet import Fleet
-from edge_agent.core.habits import SETTLED_STEPS, Habits
+from edge_agent.core.habits import Habits
 from edge_agent.core.imputer import Prospect
 from edge_agent.core.memory import Part
 from edge_agent.core.quantity import Quantities
+from edge_agent.core.rota import Rota
 from edge_agent.core.scales import Scales
 from edge_agent.core.schedule import Schedule
 
@@ -29,16 +29,12 @@ _LASTING, _OWN_LASTING = 0.8, 0.65  # per step
 _HASTE = 1.5  # on the price of all but a round's first pick, whose answer may make them needless
 _CHANNELS_PER_PICK = 32  # on a large site, pick several devices between updates
 _CHECKERS = 2
-_RETRY_SHARE = 0.5  # of the cap, for a device that has fallen silent, so that its return is not long missed
 _MEMORY_STEPS = 1000
-_PACE_RATE, _PACE_GROWTH = 0.3, 3.0
-_ANSWERING, _LOST = 0.7, 0.3
-_NEVER_S = 1e16
+_LOST = 0.3  # the chance of a usable answer, below which a sensor's kin stand in for it
 
 
 class Scheduler(Part):
-    PER_CHANNEL = ("idle_s", "p_bad", "mean_bar")
-    SHARED = ("pace_s",)
+    PER_CHANNEL = ("p_bad", "mean_bar")
 
     def __init__(
         self,
@@ -51,24 +47,18 @@ class Scheduler(Part):
     ) -> None:
         self._schedule, self._habits, self._fleet, self._elapsed_s = schedule, habits, fleet, 1.0
         self._unit_mean, self._tolerance = quantities.unit_mean, schedule.tolerance_of(channels)
-        self._budget, self._bursts = Budget(schedule.duty or 1, fleet.cost), Bursts(schedule.duty)
+        self._budget, self.rota = Budget(schedule.duty or 1, fleet.cost), Rota(schedule, quantities, habits, fleet)
         self._allowance = Allowance(np.ones(len(channels)) if self._tolerance is None else self._tolerance, scales)
-        self.parts, self.income = (self, self._budget, self._bursts, self._allowance), 0.0
-        self.idle_s: Floats = np.full(len(channels), _NEVER_S)  # since last asked
+        self.parts, self.income = (self, self._budget, self.rota, self._allowance), 0.0
         self.p_bad: Floats = np.zeros(len(channels))  # at the last reading
         self.mean_bar: Floats = np.zeros(len(channels))  # over weeks, counting none for a reading
-        self.pace_s: Floats = np.zeros(())  # the usual interval, so that a gap does not stretch its own cap
-        self._units = [unit.nonzero()[0] for unit in np.unique(quantities.same_unit, axis=0)]
         self._mixed = not quantities.same_unit.all()
 
     def advance(self, elapsed_s: float) -> None:
         fleet, schedule = self._fleet, self._schedule
         self._elapsed_s = elapsed_s
-        self.idle_s += elapsed_s
         if not schedule.sleeps:
             return
-        pace_s = float(self.pace_s) or elapsed_s
-        self.pace_s[()] = pace_s * min(elapsed_s / pace_s, _PACE_GROWTH) ** _PACE_RATE
         if schedule.duty:
             # The duty is a share of the readings that full rate would get, so a dead device earns nothing.
             self.income = schedule.duty * float(fleet.channel_cost @ (fleet.p_link * ~fleet.down))
@@ -78,27 +68,10 @@ class Scheduler(Part):
         # The dead and the doubted are estimated from their kin, so the errors of those count for them too.
         lost = self._usable < _LOST
         self._care: Floats = ~lost + lost @ self._habits.kin_mean
-        self._care[fleet.gauges] = 0  # a battery's voltage is worth no reading of its own
-
-    def summon(self, which: Mask) -> None:
-        """Wake these at the next step."""
-        self.idle_s[which] = _NEVER_S
+        self._care[fleet.gauges] *= self._tolerance is not None  # a duty is not spent on watching the batteries
 
     def due(self, pressing: Mask, warming: Mask) -> Mask:
-        """Who wakes whatever the entropy says: the free, the overdue, and the `pressing` if they answer."""
-        fleet, pace_s = self._fleet, float(self.pace_s)
-        cap_s = self._schedule.max_sleep_s or self._schedule.default_cap_steps * pace_s
-        overdue = self.idle_s + 0.9 * pace_s > np.where(fleet.losses, cap_s * _RETRY_SHARE, cap_s)
-        # Kin that reached the cap together would leave the site unwatched in between, so they take turns.
-        for kin in self._units:
-            if (watchers := kin[self._care[kin] > 0]).size > 1:
-                idle_s = self.idle_s[watchers]
-                overdue[watchers[idle_s.argmax()]] |= idle_s.min() * watchers.size > cap_s - 0.1 * pace_s
-        # A site that is known already spreads its warm-up out, so that the readings serve the estimates too.
-        warming = warming & ((self._habits.learnt_steps < SETTLED_STEPS) | (self.idle_s > 2.5 * pace_s))
-        pressing = pressing | warming | (self._bursts.due and len(fleet.cost) > 1)
-        pressing &= (fleet.p_answer > _ANSWERING) & self._budget.solvent
-        return fleet.whole(overdue | (fleet.channel_cost == 0) | pressing)
+        return self.rota.due(pressing, warming, self._care > 0, self._budget.solvent)
 
     def checkers(self, suspects: Mask, asked: Mask) -> Mask:
         """The kin best placed to tell a suspicious reading from a real change."""
@@ -155,7 +128,7 @@ class Scheduler(Part):
 
     def _gain(self, cov: Floats, variance: Floats, bits: Floats, step_variance: Floats) -> Floats:
         """The entropy that reading each channel is expected to remove, over all the steps for which that lasts."""
-        sd, idle_steps = np.sqrt(variance), self.idle_s / self._elapsed_s
+        sd, idle_steps = np.sqrt(variance), self.rota.idle_s / self._elapsed_s
         drop = sd - np.sqrt(np.abs(variance - cov**2 / variance[:, None]))  # [channel read, channel narrowed]
         # A gain lasts about as long as the uncertainty that it removes took to grow.
         lasting = 1 + _LASTING * np.minimum(variance / step_variance, idle_steps)
@@ -173,13 +146,12 @@ class Scheduler(Part):
         return usual
 
     def settle(self, asked: Mask, resting: Mask, answered: Mask, p_bad: Floats, error_bar: Floats, cost: float) -> None:
-        self.idle_s[asked] = 0
         np.copyto(self.p_bad, p_bad, where=answered)
-        self._bursts.settle(bool((asked | resting | (self._fleet.p_answer <= _ANSWERING)).all()))
+        self.rota.settle(asked, resting)
         if self._schedule.duty:
             self._budget.spend(cost)
             if self._mixed:
                 bar = np.where(asked | (self._care == 0) | np.isnan(error_bar), 0, error_bar)
-                self.mean_bar += (bar - self.mean_bar) / min(float(self._budget.steps), _MEMORY_STEPS)
+                self.mean_bar += (bar - self.mean_bar) / min(float(self._budget.steps) + 1, _MEMORY_STEPS)
         elif self._tolerance is not None:
             self._allowance.settle(asked, error_bar)
