@@ -49,7 +49,7 @@ MAX_ROUNDS = 8
 _GLANCES = 2  # rounds chosen on answers that have not been judged yet
 _MIN_ELAPSED_S = 0.001
 _SUSPICIOUS_SURPRISE = 6.0
-_SURELY_BAD = 0.9
+_SURELY_BAD = 0.95
 
 
 class Assessment(NamedTuple):
@@ -112,6 +112,8 @@ class Engine:
         which = np.arange(len(self.channels)) == self._index[channel]
         self._believe(which)
         self._shifts.clear(which)
+        self._evidence.service(which)
+        self._symptoms.vouched |= which
         self._scheduler.rota.summon(which)
 
     def begin(
@@ -169,6 +171,7 @@ class Engine:
             self._doubt.introduce(new, step.usable)
             self._shifts.introduce(new, step.usable)
         if (cleared := self._doubt.cleared_by(step.usable)).any():
+            cleared = cleared & ~self._evidence.too_hot(step.usable)
             self._believe(cleared)
             self._scales.warm_again(cleared)
 
@@ -279,9 +282,10 @@ class Engine:
         error_bar = np.where(trusted, weighted_bar, imputation.error_bar)
         doubted = ~trusted & (self._doubt.doubted | np.isfinite(step.usable))
         if doubted.any():
-            # Unless it is surely flag 4 and other sensors say otherwise, the last reading may yet be right.
-            refuted = (p[:, 3] >= _SURELY_BAD) & self.habits.has_kin(self._tracker.known & ~doubted)
             last = np.where(np.isfinite(step.usable), step.usable, self._scales.last_value)
+            # The last reading may yet be right, unless it is surely bad, got there by a jump, and kin say otherwise.
+            jumped = 2 * np.abs(self.assess().examination.findings.jump.size) > np.abs(last - estimate)
+            refuted = (p[:, 2] + p[:, 3] >= _SURELY_BAD) & jumped & self.habits.has_kin(self._tracker.known & ~doubted)
             reach = (np.abs(last - estimate) + imputation.error_bar * ~step.asked) * ~refuted
             error_bar[doubted] = np.maximum(error_bar, np.maximum(weighted_bar * step.asked, reach))[doubted]
         return estimate, error_bar

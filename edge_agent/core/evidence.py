@@ -42,7 +42,7 @@ _COMMOTION_KEPT = 0.85  # at each step, and again for each:
 _COMMOTION_S = 900.0
 _YOUNG_STEPS = 600
 _STUCK_NATS = 15.0
-_LARGE_ACCURACIES, _LOST_ACCURACIES = 10, 25
+_LARGE_ACCURACIES, LOST_ACCURACIES = 10, 25
 _FRESH_MS_CM = 5.0
 
 
@@ -75,7 +75,7 @@ class Findings(NamedTuple):
 
 
 class Evidence(Part):
-    PER_CHANNEL = ("runs", "results", "commotion")
+    PER_CHANNEL = ("runs", "results", "commotion", "coolest")
 
     def __init__(self, quantities: Quantities, habits: Habits, tracker: Tracker, scales: Scales, doubt: Doubt) -> None:
         count = len(quantities.low)
@@ -84,12 +84,22 @@ class Evidence(Part):
         self.runs: Floats = np.zeros((count, len(Runs._fields)))
         self.results: Floats = np.zeros((count, len(_EXCUSABLE)))  # of the last reading, before any excuse
         self.commotion: Floats = np.zeros(count)  # how surprised the kin have been of late
+        self.coolest: Floats = np.full(count, np.inf)  # the lowest that the top of its usual range has been
 
     def advance(self, elapsed_s: float) -> None:
         self.commotion *= _COMMOTION_KEPT ** (1 + elapsed_s / _COMMOTION_S)
 
     def clear(self, which: Mask) -> None:
         self.runs[which] = self.results[which] = 0
+
+    def service(self, which: Mask) -> None:
+        self.coolest[which] = np.inf
+
+    def too_hot(self, values: Floats) -> Mask:
+        """Only a person can excuse this, however slowly it came and however many kin share it."""
+        limit = self._quantities.improbable_above
+        hot: Mask = (values > limit) & (self.coolest < 0.75 * limit)
+        return hot
 
     def examine(self, values: Floats, outlook: Outlook, months: Ints) -> Findings:
         """Test the step's readings so far, changing nothing. `outlook` is given the undoubted ones."""
@@ -157,16 +167,17 @@ class Evidence(Part):
     def accept(self, findings: Findings) -> None:
         np.copyto(self.runs.T, findings.runs, where=np.isfinite(findings.runs.change))
         self.results, self.commotion = findings.results, findings.commotion
+        habits = self._habits
+        placed = (habits.learnt_steps >= 1) & (habits.unplaced_blocks == 0) & np.isfinite(findings.runs.change)
+        np.minimum(self.coolest, habits.level_mean + 3 * habits.level_sd, out=self.coolest, where=placed)
 
     def _lost(self, values: Floats, distance: Floats) -> Mask:
         """Who is too far gone for any other evidence to clear, however slowly it got there."""
-        habits, limit = self._habits, self._quantities.improbable_above
-        lost: Mask = (values > limit) | self._doubt.failed
-        if lost.any():
-            hot = (values > limit) & (habits.level_mean + 3 * habits.level_sd < 0.75 * limit)
-            far = np.maximum(_LOST_ACCURACIES * self._quantities.accuracy(habits.level_mean), 4 * habits.level_sd)
+        habits, lost = self._habits, self.too_hot(values)
+        if self._doubt.failed.any():
+            far = np.maximum(LOST_ACCURACIES * self._quantities.accuracy(habits.level_mean), 4 * habits.level_sd)
             astray = np.minimum(distance, np.abs(values - habits.level_mean)) > far
-            lost = (hot | self._doubt.failed & astray & habits.outvoted) & (habits.unplaced_blocks == 0)
+            lost |= self._doubt.failed & astray & habits.outvoted
         return lost
 
     def _runs(self, change: Floats, outlook: Outlook, usual_change: Floats) -> Runs:

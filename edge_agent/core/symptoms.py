@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints, Mask
 from edge_agent.core.doubt import Doubt
-from edge_agent.core.evidence import Findings
+from edge_agent.core.evidence import LOST_ACCURACIES, Findings
 from edge_agent.core.habits import Habits
 from edge_agent.core.memory import PER_READING_S, Part
 from edge_agent.core.perceptron import as_features
@@ -55,12 +55,21 @@ class Description(NamedTuple):
     trails: Floats  # [trail, signal, channel], were the reading to be learnt from
     repeats: Floats
     early_commotion: Floats
-    unwitnessed: Mask  # it has no kin, or they have gone still
+    unwitnessed: Mask  # it has no kin, or they have gone still, or a person has vouched for its new place
     frozen: Mask  # with others, as when a logger hangs; or doubted, while its kin have gone far
 
 
 class Symptoms(Part):
-    PER_CHANNEL = ("trails", "counts", "astray", "repeats", "most_repeats", "early_commotion", "doubted_share")
+    PER_CHANNEL = (
+        "trails",
+        "counts",
+        "astray",
+        "repeats",
+        "most_repeats",
+        "early_commotion",
+        "doubted_share",
+        "vouched",
+    )
 
     def __init__(self, quantities: Quantities, habits: Habits, tracker: Tracker, scales: Scales, doubt: Doubt) -> None:
         count = len(quantities.low)
@@ -75,6 +84,7 @@ class Symptoms(Part):
         self.most_repeats: Floats = np.zeros(count)  # in a trusted run that has ended; it fades
         self.early_commotion: Floats = np.zeros(count)  # among the kin, as the doubt began
         self.doubted_share: Floats = np.zeros(count)  # of the last dozen readings or so
+        self.vouched: Mask = np.zeros(count, bool)  # from a service until its place among its kin is learnt again
 
     def advance(self, elapsed_s: float) -> None:
         self._elapsed_s = elapsed_s
@@ -110,7 +120,7 @@ class Symptoms(Part):
         # Of two that disagree, the one that has gone still is the likelier to be wrong, doubted or not.
         stillness, restlessness = 2 * repeats / (self.most_repeats + 1), scales.typical * root_age / floor
         kin_stillness = habits.kin_mean @ stillness
-        unwitnessed, frozen = self._kin_counts == 0, stillness > _STILL
+        unwitnessed, frozen = (self._kin_counts == 0) | self.vouched, stillness > _STILL
         if frozen.any():
             unwitnessed = unwitnessed | (habits.kin_mean @ frozen > 0.9)
             # Quiet may bring one sensor to rest, but hardly several that all used to move.
@@ -190,6 +200,7 @@ class Symptoms(Part):
         np.copyto(self.repeats, description.repeats, where=read)
         np.copyto(self.astray, values - self._tracker.mean, where=read)
         self.early_commotion = description.early_commotion
+        self.vouched &= ~read | (self._habits.unplaced_blocks > 0)
 
     def _trends(self, signals: Floats, floor: Floats) -> tuple[Floats, Floats]:
         """The trails after these signals; and each signal against its quick trail, and each trail against the next."""
@@ -213,6 +224,9 @@ class Symptoms(Part):
             axis=2
         )
         nearest = np.where(habits.kin_mean, np.abs(gaps), np.inf).min(axis=1)
+        if self._doubt.failed.any():  # where kin have run away, as dying batteries do, the order proves nothing
+            far = np.abs(said - outlook.mean) > LOST_ACCURACIES * self._quantities.accuracy(outlook.mean)
+            crossed[habits.has_kin(self._doubt.failed & far)] = 1
         displaced = np.fmin(np.abs(habits.contrasts[1] @ (said - habits.level_mean)) / habits.contrast_sd[1], 4)
         signs: Floats = np.array([4 * np.maximum(above, below), 4 * crossed, nearest, 2 * habits.kin_mean @ displaced])
         return np.where(habits.outvoted, signs, 0)

@@ -55,7 +55,7 @@ def rehearsed(
             samples = vetting.samples(list(map(labels.without_wear, half)), rows, rng)
             seen.append(examples.collect(judge, [examples.trial(each, rng) for each in samples], pace, tick))
         if number < last:
-            told += _few_labels(judge, given, sum(len(each.labels) for each in seen[-2:]))
+            told += _few_labels(judge, given, 2 * max(len(each.labels) for each in seen[-2:]))
             bundle = fit_judge.with_pattern(
                 bundle, Examples.joined(seen + told), pattern, rng, tick, prior=knowing[0].pattern
             )

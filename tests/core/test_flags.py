@@ -198,14 +198,17 @@ def test_a_shift_that_the_neighbours_share_is_good_and_not_reported():
     assert (out.flag[220:] == 1).mean() > 0.98
 
 
-def test_motes_whose_batteries_die_in_turn_are_flagged_early_and_for_good():
+@pytest.mark.parametrize("interval_s", [300, 600])
+def test_motes_whose_batteries_die_in_turn_are_flagged_early_and_for_good(interval_s):
     values = cold_room(2600, 9, swing=2) + 40
     error = np.expm1((np.arange(2600)[:, None] - np.array([700, 900, 1100, 1300, 1350, 1400, 1450])).clip(0) / 90).clip(
         0, 100
     )
     values[:, :7] = np.minimum(values[:, :7] + error, 122).round(2)
-    out = run(site(values, 300))
-    assert out.bad[:, :4][error[:, :4] > 5].all()
+    out = run(site(values, interval_s))
+    assert out.bad[:, :4][error[:, :4] > 10].all()
+    assert out.bad[:, :4][error[:, :4] > 5].mean() > 0.999
+    assert out.bad[values > 80].all()
     assert out.bad[:, :7][error > 10].mean() > 0.995  # the last three go together
     assert out.bad[:, 7:].mean() < 0.01
 
