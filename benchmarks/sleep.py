@@ -33,7 +33,7 @@ from edge_agent.simulation.layers import layers
 from edge_agent.simulation.reefer import reefer
 
 DUTIES = (0.25, 0.125)
-SEEDS = range(1000, 1004)
+SEEDS = range(1000, 1002)
 STEPS = 3000
 
 

@@ -54,6 +54,10 @@ class Bundle:
     ensemble: Ensemble = field(default_factory=Ensemble.empty)  # over the profile's channels
     least_p_flagged: float = 0.5  # the p_bad from which a reading gets flag 3 or 4
     own_network: Network | None = None  # the user's, whose hidden nodes can be the hypothesis
+    sleep_pattern: Perceptron | None = None  # in place of `pattern` while sensors sleep
+
+    def for_schedule(self, sleeps: bool) -> Self:
+        return replace(self, pattern=self.sleep_pattern) if sleeps and self.sleep_pattern else self
 
     def without_site(self) -> Self:
         return replace(self, profile=Snapshot((), {}), ensemble=Ensemble.empty())
@@ -76,6 +80,7 @@ class Bundle:
 def to_bytes(bundle: Bundle) -> bytes:
     network, layers = bundle.network, bundle.cnn.layers
     perceptrons = {"pattern": bundle.pattern, "wear": bundle.wear}
+    perceptrons |= {"sleep_pattern": bundle.sleep_pattern} if bundle.sleep_pattern else {}
     manifest = {
         **_nodes(network),
         "declaration": bundle.declaration,
@@ -145,7 +150,11 @@ def _try_out(bundle: Bundle) -> None:
     channels = [Channel.parse(heading) for heading in bundle.profile.headings]
     restore(Profile.blank(Quantities(bundle.quantities, channels)), channels, bundle.profile)
     bundle.ensemble.votes(np.full(len(channels), np.nan))
-    likeness = bundle.pattern(np.ones((1, symptoms.FEATURES), np.int8)).reshape(1 + len(symptoms.REASONS))
+    patterns, features = (
+        (bundle.pattern, bundle.sleep_pattern or bundle.pattern),
+        np.ones((1, symptoms.FEATURES), np.int8),
+    )
+    likeness = np.array([pattern(features) for pattern in patterns]).reshape(2, 1 + len(symptoms.REASONS))
     if not np.isfinite(likeness + bundle.wear(np.ones((1, WEAR_FEATURES), np.int8)).item()).all():
         raise ValueError("its learnt tests give no numbers")
     if not 0 < bundle.least_p_flagged <= 0.5:
@@ -179,4 +188,5 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
         Ensemble(**arrays("outliers", _ENSEMBLE_ARRAYS)),
         manifest["least_p_flagged"],
         network("own", manifest["own"]) if "own" in manifest else None,
+        perceptron("sleep_pattern") if "sleep_pattern" in manifest["depths"] else None,
     )

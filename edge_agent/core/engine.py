@@ -90,7 +90,7 @@ class Engine:
     def __init__(
         self, bundle: Bundle, channels: Sequence[Channel], schedule: Schedule, sites: Sites | None = None
     ) -> None:
-        self._bundle, self._schedule, self._sites = bundle, schedule, sites
+        self._bundle, self._schedule, self._sites = bundle.for_schedule(schedule.sleeps), schedule, sites
         self._build(channels)
 
     def set_channels(self, channels: Sequence[Channel]) -> None:

@@ -65,21 +65,27 @@ def untrained(rng: np.random.Generator) -> Cnn:
     return quantise(weights, rng.integers(-64, 64, (_BATCH, WINDOW_STEPS, FEATURES), np.int8), rng)
 
 
-def fit(start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick) -> Cnn:
+def fit(
+    start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick, loyalty: float = 0
+) -> Cnn:
     seen = Examples(*map(np.concatenate, zip(*examples, strict=True)))
     if len(seen.windows) < _BATCH:
         return start
-    return quantise(in_floats(start, seen, effort, rng, tick), seen.windows, rng)
+    return quantise(in_floats(start, seen, effort, rng, tick, loyalty), seen.windows, rng)
 
 
-def in_floats(start: Cnn, examples: Examples, effort: Effort, rng: np.random.Generator, tick: Tick) -> Weights:
-    """MAP, under a Gaussian prior about zero."""
-    windows, targets = examples
+def in_floats(
+    start: Cnn, examples: Examples, effort: Effort, rng: np.random.Generator, tick: Tick, loyalty: float = 0
+) -> Weights:
+    """MAP, under a Gaussian prior about zero. A `loyalty` holds the outputs near those of `start`."""
+    (windows, targets), teacher = examples, start.executor()
 
     def loss(weights: Weights) -> Any:
         rows = rng.integers(len(windows), size=_BATCH)
         size = sum(anp.sum(kernel**2) for kernel, _ in weights)
-        return _misfit(activations(weights, windows[rows])[-1][:, 0], targets[rows]) + effort.stiffness / 2 * size
+        outputs = activations(weights, windows[rows])[-1][:, 0]
+        strayed = anp.mean((outputs - teacher(windows[rows]) * OUTPUT_SCALE) ** 2) if loyalty else 0
+        return _misfit(outputs, targets[rows]) + effort.stiffness / 2 * size + loyalty * strayed
 
     weights: Weights = minimise(loss, dequantise(start), effort.iterations, effort.rate, tick)
     return weights

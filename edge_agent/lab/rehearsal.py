@@ -17,7 +17,7 @@ from edge_agent.lab.progress import Stage
 
 _TRIAL_ROWS = (1000, 1000, 1000, 600)  # of each round; the last is for the tables alone
 _SLEEPY_TRIALS = ((0, 1), (1, 0), (2, 1))  # the round and the half
-_SITE_SHARE = 0.7
+_SITE_SHARE, _SLEEP_SHARE = 0.7, 0.5
 _FEW_LABELS = 0.05
 _LABELLED_SHARE = 0.8  # of the full effort, however short the history
 _MOST_REPEATS = 100
@@ -37,6 +37,7 @@ def rehearsed(
     stage: Stage,
 ) -> Bundle:
     """`stretches` are the `given` ones after vetting. A `share` under 1 moves the bundle less."""
+    for_sleep, bundle = bundle.for_schedule(sleeps=True).pattern, replace(bundle, sleep_pattern=None)
     # A profile that had seen the readings it is tried on would flatter them, so each half is tried with the other's.
     halves = stretches[: ceil(len(stretches) / 2)], stretches[len(stretches) // 2 :]
     knowing = [with_profile(bundle, list(map(good_only, half)), contamination, rng) for half in reversed(halves)]
@@ -62,7 +63,13 @@ def rehearsed(
         if number == last - 1 and not labelled:
             # One site's history is a narrow view of what is normal, so stop short of all that it teaches.
             bundle = replace(bundle, pattern=fit_perceptron.between(knowing[0].pattern, bundle.pattern, _SITE_SHARE))
-    return fit_judge.with_tables(bundle, Examples.joined([seen[0], *seen[-2:]]), tables, rng, tick)
+    bundle = fit_judge.with_tables(bundle, Examples.joined([seen[0], *seen[-2:]]), tables, rng, tick)
+    # Asleep, a wrong doubt lasts longer and spoils the estimates too, so there the site counts for less again.
+    return (
+        bundle
+        if labelled
+        else replace(bundle, sleep_pattern=fit_perceptron.between(for_sleep, bundle.pattern, _SLEEP_SHARE))
+    )
 
 
 def _few_labels(bundle: Bundle, given: Sequence[History], other_examples: int) -> list[Examples]:

@@ -20,7 +20,8 @@ _PIECE_ROWS = 750
 _MAX_ROWS, _MAX_READINGS = 9000, 180_000  # slept through in all
 _MOST_PASSES = 4
 _DUTIES = (0.1, 0.3, 0.15)  # besides the site's own schedule
-_EFFORT = Effort(1200, 0.003, 4e-3)
+_EFFORT = Effort(1200, 0.003, 2e-3)
+_LOYALTY = 0.7  # the mean of what other sites and this one teach beats either
 _AMPLE_EXAMPLES = 40_000
 _CHECK_SHARE = 0.1
 _UPSET_SHARE, _LAYERING_SHARE = 0.15, 0.3
@@ -38,7 +39,8 @@ def with_site_cnn(
     earlier = [Examples(each.windows[:cut], each.targets[:cut]) for each, cut in zip(slept, cuts, strict=True)]
     later = [Examples(each.windows[cut:], each.targets[cut:]) for each, cut in zip(slept, cuts, strict=True)]
     effort = _EFFORT.scaled(min(sum(cuts) / _AMPLE_EXAMPLES + 0.05, 1))
-    adapted = fit_imputer.fit(bundle.cnn, earlier, effort, rng, stage("Learning to estimate", effort.iterations))
+    tick = stage("Learning to estimate", effort.iterations)
+    adapted = fit_imputer.fit(bundle.cnn, earlier, effort, rng, tick, _LOYALTY)
     return replace(bundle, cnn=min(bundle.cnn, adapted, key=lambda cnn: fit_imputer.misfit(cnn, later)))
 
 

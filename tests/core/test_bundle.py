@@ -3,18 +3,24 @@ import io
 import struct
 import tomllib
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from driving import BUNDLE, cold_room, gather, site
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.core.bundle import from_bytes, to_bytes
+from edge_agent.core.engine import Engine
 from edge_agent.core.errors import InputError
+from edge_agent.core.perceptron import Perceptron
 from edge_agent.core.quality import OBSERVED
+from edge_agent.core.schedule import Schedule
 from edge_agent.gateway.model_file import MODELS, load_bundle
 from edge_agent.lab.compiler import compile_network
 from edge_agent.lab.default_bundle import build, untrained_bundle
+from edge_agent.lab.replay import replay
 from edge_agent.simulation.river import river
 
 DATA = (MODELS / "default.model").read_bytes()
@@ -101,6 +107,16 @@ def test_the_default_bundle_is_built_from_the_declarations_beside_it():
     assert tuple(node.name for node in shipped.network.observed) == OBSERVED
     assert np.abs(compile_network(shipped.declaration).table - shipped.network.table).max() < 20_000  # of 2**24 a bit
     assert shipped.quantities == untrained_bundle(np.random.default_rng(0)).quantities
+
+
+def test_a_pattern_for_sleep_is_kept_and_used_only_while_sensors_sleep():
+    last = BUNDLE.pattern.layers[-1].copy()
+    last[-1, 0] += 100
+    suspicious = replace(BUNDLE, sleep_pattern=Perceptron((*BUNDLE.pattern.layers[:-1], last)))
+    bundle, history = from_bytes(to_bytes(suspicious)), site(cold_room(60, 3))
+    awake, asleep = (gather(replay(Engine(bundle, history.channels, Schedule(duty)), history)) for duty in (1, 0.5))
+    assert not awake.bad.any()
+    assert asleep.bad.any()
 
 
 def test_the_recipe_for_the_default_bundle_runs_and_repeats():
