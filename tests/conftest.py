@@ -27,6 +27,11 @@ settings.load_profile("repeatable")
 PATIENCE_S = 30
 
 
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def wait_until(condition):
     deadline_s = time.monotonic() + PATIENCE_S
     while not (result := condition()):

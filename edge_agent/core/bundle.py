@@ -32,7 +32,7 @@ from edge_agent.core.signs import FEATURES, WINDOW_STEPS
 from edge_agent.core.wear import WEAR_FEATURES
 
 FORMAT_VERSION = 1
-MAX_BYTES = 64 << 20  # packed or unpacked; 512 channels need 10 MB
+MAX_BYTES = 64 << 20  # packed or unpacked; 512 channels need about 35 MB
 
 _MAGIC = b"edge-agent model"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI32s")

@@ -12,10 +12,7 @@ from edge_agent.cli.main import main
 ROWS = 300
 BATTERY = ["--capacity-mah", "2400", "--sleep-ua", "0", "--awake-ma", "45", "--awake-s", "2"]
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.fixture

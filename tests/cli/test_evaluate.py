@@ -18,10 +18,7 @@ from edge_agent.simulation.scenario import START_S, wander
 ROWS, FAULT = 200, slice(100, 140)
 TIMES = pd.Index([iso_time(START_S + 600 * row) for row in range(ROWS)], name="time")
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.fixture

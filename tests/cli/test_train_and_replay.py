@@ -22,6 +22,8 @@ port = "/dev/absent"
 channels = ["supply_air [degC]", "cargo [degC]"]
 """
 
+pytestmark = pytest.mark.usefixtures("in_scratch")
+
 
 @pytest.fixture(scope="module")
 def table():
@@ -36,11 +38,6 @@ def model(table, tmp_path_factory):
     table[:600].to_csv(folder / "past.csv.gz")
     assert main(["train", str(folder / "past.csv.gz"), "--out", str(folder / "site.model")]) == 0
     return str(folder / "site.model")
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def replayed(table, *options, out="out.csv"):
