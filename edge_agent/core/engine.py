@@ -334,13 +334,11 @@ class Engine:
         self._index = {name: index for index, name in enumerate(self._names)}
         numbers, self._ahead_s = self._sites or (None, np.zeros(1))
         self._quantities = Quantities(self._bundle.quantities, channels, numbers)
-        self.profile = Profile.blank(self._quantities)
-        memory.restore(self.profile, channels, self._bundle.profile)
-        self.habits, self._reference = self.profile.habits, self.profile.reference
+        profile = Profile.blank(self._quantities)
+        memory.restore(profile, channels, self._bundle.profile)
+        self.habits, self._reference = profile.habits, profile.reference
         self._tracker, self._scales = Tracker(self.habits), Scales(self._quantities)
-        self.imputer = Imputer(
-            self._bundle.cnn, self._quantities, self.profile, self._scales, always=self._schedule.sleeps
-        )
+        self.imputer = Imputer(self._bundle.cnn, self._quantities, profile, self._scales, always=self._schedule.sleeps)
         self._estimating = self._schedule.sleeps or not self._sites
         self._doubt = Doubt(self._quantities, self.habits, self._tracker, self._scales)
         self._evidence = Evidence(self._quantities, self.habits, self._tracker, self._scales, self._doubt)

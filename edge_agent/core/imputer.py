@@ -23,6 +23,7 @@ from edge_agent.core.signs import LAST_TRUSTED, Signs
 OUTPUTS = 4  # shift and log spread, for this step and the next; both in the forecaster's deviations
 OUTPUT_SCALE = 1 / 32
 STALE_STEPS = 48
+P_BEYOND_BAR = 0.05
 BAR_PER_SPREAD = 3.0  # a spread is a mean absolute error; this is the 95% point of a Laplace distribution
 
 _NORMAL_LOG_SPREAD = -0.43  # which makes the bar 1.96 deviations
@@ -31,7 +32,6 @@ _NEVER_READ = 1000.0  # times as stale
 _FAILING_STEPS = 3
 _NEWS_WEIGHT = 10  # the album's own bar is huge far from its snapshots, but it is then the better guess
 _UNWATCHED_S = 3600.0  # in which a sensor may stray by its accuracy
-_MISS_SHARE = 0.05
 _LIKELY_STEP = 0.6  # of a sensor's resolution, as a bar
 _LOG_WIDENING = (-0.05, 3.0)  # woken sensors are no fair sample of sleeping ones, so hits narrow only a little
 _EXPECTATION_READINGS = 2  # what the expected spread weighs against the surprises of a step's first readings
@@ -143,7 +143,7 @@ class Imputer(Part):
         # Widen the bars after a miss and narrow them after a hit, so that 95% are hits.
         if (woken := imputation.followed & (self.age_s > 1.5 * self._elapsed_s)).any():
             estimate, error_bar = self.expected()
-            excess = ((np.abs(imputation.forecast.state[0] - estimate) > error_bar) - _MISS_SHARE) * woken
+            excess = ((np.abs(imputation.forecast.state[0] - estimate) > error_bar) - P_BEYOND_BAR) * woken
             self.log_widening = (self.log_widening + 0.05 * excess + 0.1 * excess.mean()).clip(*_LOG_WIDENING)
         self._signs.accept(imputation.window, imputation.held)
         forecaster.accept(imputation.forecast, imputation.followed, imputation.unrest)

@@ -13,12 +13,12 @@ from edge_agent.core.channel import Channel
 from edge_agent.core.fixed import ONE_Q30, costs_of
 from edge_agent.core.fleet import Fleet
 from edge_agent.core.hypothesis import Hypothesis, Sight
+from edge_agent.core.imputer import BAR_PER_SPREAD
 from edge_agent.core.quantity import Quantities
 from edge_agent.core.schedule import Limit, Schedule
 from edge_agent.core.selection import MAX_OPTIONS
 
 _BANDS = ("too_low", "in_range", "too_high")
-_SPREADS_PER_BAR = 3.0  # of a Laplace distribution, whose tails suit these errors better than a normal's
 
 
 class Zone(Hypothesis):
@@ -70,8 +70,8 @@ class Zone(Hypothesis):
 
 
 def _beyond(margin: Floats, bar: Floats) -> Floats:
-    """The chance that an error uses up the margin."""
-    tail = np.exp(-_SPREADS_PER_BAR * np.abs(margin) / np.maximum(bar, 1e-12)) / 2
+    """The chance that an error uses up the margin. Laplace tails suit these errors better than a normal's."""
+    tail = np.exp(-BAR_PER_SPREAD * np.abs(margin) / np.maximum(bar, 1e-12)) / 2
     return np.where(margin > 0, tail, 1 - tail)
 
 

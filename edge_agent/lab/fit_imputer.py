@@ -68,7 +68,7 @@ def untrained(rng: np.random.Generator) -> Cnn:
 def fit(
     start: Cnn, examples: Sequence[Examples], effort: Effort, rng: np.random.Generator, tick: Tick, loyalty: float = 0
 ) -> Cnn:
-    seen = Examples(*map(np.concatenate, zip(*examples, strict=True)))
+    seen = _joined(examples)
     if len(seen.windows) < _BATCH:
         return start
     return quantise(in_floats(start, seen, effort, rng, tick, loyalty), seen.windows, rng)
@@ -93,7 +93,7 @@ def in_floats(
 
 def misfit(cnn: Cnn, examples: Sequence[Examples]) -> float:
     """The training loss, of the int8 network as the gateway runs it. Lower is better."""
-    windows, targets = (np.concatenate(each) for each in zip(*examples, strict=True))
+    windows, targets = _joined(examples)
     rows = slice(None, None, 1 + len(windows) // _CHECK_EXAMPLES)
     return float(_misfit(cnn.executor()(windows[rows].copy()) * OUTPUT_SCALE, targets[rows])) if len(windows) else 0.0
 
@@ -115,6 +115,10 @@ def dequantise(cnn: Cnn) -> Weights:
         ]
         for layer in cnn.layers
     ]
+
+
+def _joined(examples: Sequence[Examples]) -> Examples:
+    return Examples._make(map(np.concatenate, zip(*examples, strict=True)))
 
 
 def _misfit(outputs: Any, targets: Floats) -> Any:

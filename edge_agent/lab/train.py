@@ -33,7 +33,8 @@ def train(
     if (rows := np.count_nonzero(np.isfinite(history.values).any(axis=1))) < MIN_ROWS:
         raise InputError(f"training needs at least {MIN_ROWS} rows with readings, and there are {rows}")
     start.check_units(history.channels)
-    rng, sleeping = np.random.default_rng(0), schedule.plain() if schedule.plain().sleeps else Schedule(duty=0.25)
+    rng, plain = np.random.default_rng(0), schedule.plain()
+    sleeping = plain if plain.sleeps else Schedule(duty=0.25)
     history = on_grid(history.with_channels(list(map(Channel.parse, start.profile.headings))))
     given = vetting.stretches(history)
     found = vetting.p_bad(start, given, stage("Looking for faults", vetting.steps(given)))
